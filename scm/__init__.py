@@ -1,0 +1,54 @@
+"""Structural causal models, compiled to fast JAX samplers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from scm.errors import SCMError
+from scm.graph import Graph
+
+if TYPE_CHECKING:
+    from scm.comparison import Comparison
+    from scm.datasets import to_arviz, to_pandas
+    from scm.inference.estimate import Estimate
+    from scm.interventions import shift, sweep
+    from scm.loading import example, load, parse
+    from scm.model import Model
+    from scm.tracing.functions import equation
+
+__all__ = [
+    "Comparison",
+    "Estimate",
+    "Graph",
+    "Model",
+    "SCMError",
+    "equation",
+    "example",
+    "load",
+    "parse",
+    "shift",
+    "sweep",
+    "to_arviz",
+    "to_pandas",
+]
+
+# Imported on first use, so that graphs and `scm --help` do not wait for JAX.
+_HOMES = {
+    "Comparison": "comparison",
+    "Estimate": "inference.estimate",
+    "Model": "model",
+    "equation": "tracing.functions",
+    **dict.fromkeys(["example", "load", "parse"], "loading"),
+    **dict.fromkeys(["shift", "sweep"], "interventions"),
+    **dict.fromkeys(["to_arviz", "to_pandas"], "datasets"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'scm' has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"scm.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

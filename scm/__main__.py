@@ -1,0 +1,3 @@
+from scm.cli import main
+
+main()

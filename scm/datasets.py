@@ -1,0 +1,39 @@
+"""A sample in the forms that other libraries take."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from scm.errors import SCMError
+
+
+def to_pandas(data: xr.Dataset) -> pd.DataFrame:
+    """One row a draw, with labels as categories. Each sweep's dimension becomes a column, ahead of the variables."""
+    sweeps = [dim for dim in _checked(data).dims if dim != "draw"]
+    sizes = {dim: data.sizes[dim] for dim in [*sweeps, "draw"]}
+    columns = {}
+    for name in [*sweeps, *data.data_vars]:
+        variable = data[name].variable
+        values = variable.set_dims(sizes).values.ravel()
+        if (states := variable.attrs.get("states")) is not None:
+            # NetCDF gives back a single label as a plain string, and where() turns masked codes into NaN.
+            codes = np.nan_to_num(values, nan=-1).astype(int) if values.dtype.kind == "f" else values
+            values = pd.Categorical.from_codes(codes, np.atleast_1d(states).tolist())
+        columns[name] = values
+    frame = pd.DataFrame(columns)
+    frame.attrs = dict(data.attrs)
+    return frame
+
+
+def to_arviz(data: xr.Dataset) -> xr.Dataset:
+    """The sample as one chain, with the dimensions `chain` and `draw` that ArviZ's summaries and plots take."""
+    if "chain" in _checked(data).variables:
+        raise SCMError("ArviZ needs the name 'chain' for a dimension. Rename the variable: data.rename(chain=...)")
+    numbered = data.assign_coords(draw=np.arange(data.sizes["draw"]))
+    return numbered.expand_dims(chain=[0]).transpose("chain", "draw", ...)
+
+
+def _checked(data: xr.Dataset) -> xr.Dataset:
+    if not isinstance(data, xr.Dataset) or "draw" not in data.dims:
+        raise SCMError(f"expected a Dataset with the dimension draw, as model.sample(n) gives, but got {type(data).__name__}")
+    return data

@@ -1,0 +1,1 @@
+"""Lowers a system to a table of rows, and runs the table in one compiled program."""

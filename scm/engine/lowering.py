@@ -1,0 +1,192 @@
+"""The one lowering: the equations that some variables need, as rows of a table."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from scm.engine import noise, quantiles, shapes, tabulation
+from scm.engine.rows import ZERO, Noise, Row, Sum, Table, Value, is_number, padded, reading
+from scm.equations.expressions import Call, Const, Draw, Expr, Lookup, Op, Param, Var, as_table
+from scm.equations.operations import OPERATIONS
+from scm.equations.ranges import range_of, within
+from scm.equations.system import System
+
+_COUNTS = ("Poisson", "Binomial", "NegativeBinomial2")
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """`outputs` are slots. If `is_checked`, the last is an extra one that is NaN for each unit with a fault."""
+
+    rows: list[Row]
+    outputs: list[int]
+    is_checked: bool
+
+
+def largest_integer(dtype: Any) -> int:
+    """Every integer up to this is exact in `dtype`, and one that was rounded lands above it."""
+    return 2 ** (np.finfo(dtype).nmant + 1) - 1
+
+
+def lower(system: System, names: Sequence[str], dtype: Any, x64: bool = True, params: Mapping[str, Any] | None = None) -> Lowered:
+    """`params` overrides the system's values, and may hold tracers."""
+    lowering = _Lowering(system, largest_integer(dtype), x64, params or {})
+    unchecked: list[int] = []
+    check = ZERO
+    needed = system.ancestors(names)
+    with np.errstate(all="ignore"):
+        for name in needed:
+            if not lowering.define(name):
+                unchecked.append(lowering.slots[name])
+            if len(unchecked) == shapes.CHECKED_TERMS or (unchecked and name == needed[-1]):
+                spare = [ZERO] * (shapes.CHECKED_TERMS - len(unchecked))
+                check, unchecked = lowering.table.append(Row(shapes.CHECK, [check, *unchecked, *spare])), []
+    outputs = [lowering.slots[name] for name in names] + [check] * (check != ZERO)
+    return Lowered(lowering.table.rows, outputs, check != ZERO)
+
+
+def _is_known(value: Value) -> bool:
+    return isinstance(value, float | np.ndarray)
+
+
+def _library(values: Sequence[Value]) -> Any:
+    return np if all(map(_is_known, values)) else jnp
+
+
+class _Lowering:
+    def __init__(self, system: System, largest: int, x64: bool, params: Mapping[str, Any]) -> None:
+        self._system, self._largest, self._x64 = system, largest, x64
+        self._params = {**{name: np.float64(value) for name, value in system.params.items()}, **params}
+        self._doubts = 0  # counts the values so far that may be NaN where a position is wanted
+        self.table = Table()
+        self.slots: dict[str, int] = {}
+
+    def define(self, name: str) -> bool:
+        """Write a variable's rows. Returns whether it is a finite state that no unit can find fault with."""
+        equation, bounds = self._system.equations[name], self._system.ranges[name]
+        doubts, value = self._doubts, self._value(equation.expr)
+        if equation.states:
+            value = self._guarded(equation.expr, value, 0, len(equation.states) - 1)
+        elif bounds and not within(bounds, -self._largest, self._largest):
+            value = self._guarded(equation.expr, value, -self._largest, self._largest)
+        self.slots[name] = self.table.write(value)
+        is_searched = isinstance(value, Row) and value.shape[0] == "search" and self._doubts == doubts
+        return is_searched or (isinstance(equation.expr, Const) and within(bounds, 0, 2**16))
+
+    def _value(self, expr: Expr) -> Value:
+        match expr:
+            case Var(name):
+                return reading(self.slots[name])
+            case Const(value):
+                return np.float64(value)
+            case Op():
+                return self._operation(expr)
+            case Draw():
+                return self._draw(expr)
+            case Param(name):
+                return self._params[name]
+            case Lookup():
+                return self._lookup(expr)
+        assert isinstance(expr, Call)
+        function, constants = expr.kernel.lowered(self._x64)
+        args = [self.table.leaf(self._value(arg)) for arg in expr.args]
+        return replace(self.table.node(("call", function, len(constants)), args), array=constants)
+
+    def _operation(self, expr: Op) -> Value:
+        name, values = expr.name, [self._value(arg) for arg in expr.args]
+        if all(map(is_number, values)):
+            return OPERATIONS[name](_library(values), *values)
+        if name == "add":
+            total = Sum()
+            for value in values:
+                total.add(value)
+            return total
+        if name == "neg":
+            return self.table.scaled(-1.0, values[0])
+        if name == "mul":
+            numbers = [value for value in values if is_number(value)]
+            product = self._fold(name, [value for value in values if not is_number(value)])
+            return self.table.scaled(math.prod(numbers), product) if numbers else product
+        if name == "pow" and isinstance(power := expr.args[1], Const) and power.value in range(-8, 9) and power.value:
+            return self.table.node(("power", int(power.value)), values[:1])
+        return self._fold(name, values) if OPERATIONS[name].arity is None else self.table.node(("op", name), values)
+
+    def _fold(self, name: str, values: Sequence[Value]) -> Value:
+        return functools.reduce(lambda left, right: self.table.node(("op", name), [left, right]), values)
+
+    def _guarded(self, expr: Expr, value: Value, low: int, high: int) -> Value:
+        if within(range_of(expr, self._system.ranges), low, high):
+            return value
+        self._doubts += 1
+        bounds = np.float64(low), np.float64(high)
+        if is_number(value):
+            return OPERATIONS["guard"](_library([value]), value, *bounds)
+        return self.table.node(("op", "guard"), [value, *bounds])
+
+    def _index(self, indices: Sequence[Expr], sizes: Sequence[int], stride: int) -> Row:
+        """The position in a flat table whose rows are `stride` long."""
+        terms = []
+        for index, size in zip(reversed(indices), reversed(sizes)):
+            self._doubts += not isinstance(index, Var)
+            value = self.table.leaf(self._guarded(index, self._value(index), 0, size - 1))
+            terms.append((float(stride), self.table.write(value) if is_number(value) else value.slots[0]))
+            stride *= size
+        if len(terms) > shapes.INDEX_TERMS:
+            rest = Sum(None, [(weight, reading(slot)) for weight, slot in terms[shapes.INDEX_TERMS - 1 :]])
+            terms = [*terms[: shapes.INDEX_TERMS - 1], (1.0, self.table.write(rest))]
+        weights, slots = padded(terms, shapes.INDEX_TERMS)
+        return Row(shapes.INDEX, slots, weights)
+
+    def _lookup(self, expr: Lookup) -> Value:
+        index = self._index(expr.indices, expr.entries.shape, 1)
+        entries: Any = expr.entries.ravel()
+        if entries.dtype == object:
+            entries = [self._value(entry) for entry in entries]
+            if not all(map(_is_known, entries)):
+                position, chosen = self.table.leaf(index), np.float64("nan")
+                for at, entry in enumerate(entries):
+                    test = self.table.node(("op", "eq"), [position, np.float64(at)])
+                    chosen = self.table.leaf(self.table.node(("op", "if"), [test, entry, chosen]))
+                return chosen
+        return replace(self.table.node(("lookup",), [index]), array=np.array(entries, float))
+
+    def _draw(self, draw: Draw) -> Value:
+        family, address = draw.family, noise.address(draw.owner, draw.term)
+        if family.key == "Categorical" and (table := as_table(draw.args)):
+            indices, probs = table
+            if np.all(family.accepts(list(np.moveaxis(probs, -1, 0)))):
+                return self._search(address, indices, probs.shape[:-1], *tabulation.categorical(probs))
+        args = [self._value(arg) for arg in draw.args]
+        if family.key == "Normal" and is_number(scale := args[1]):
+            # The check of the variable catches a location that is not finite.
+            total = Sum(None, [], [(_library([scale]).where(family.accepts([0, scale]), scale, np.nan), address)])
+            if draw.args[0] != Const(0):
+                total.add(args[0])
+            return total
+        if family.name in _COUNTS and all(map(_is_known, args)) and family.accepts(args):  # noqa: SIM102
+            if tabulated := tabulation.counts(family.key, *map(float, args)):
+                first, _, rows = tabulated
+                return Sum(float(first), [(1.0, self._search(address, (), (), tabulated[1], rows, unrolled=False))])
+        args = [self.table.leaf(arg) for arg in args]
+        if (curve := self._curve(draw, args)) is not None:
+            return replace(self.table.node(("curve", family.key), args), array=curve, noise=Noise.NORMAL, address=address)
+        kind = Noise.NORMAL if family.key in quantiles.TAKES_NORMAL_NOISE else Noise.UNIFORM
+        return replace(self.table.node(("draw", family.key), args), noise=kind, address=address)
+
+    def _curve(self, draw: Draw, args: list[Value]) -> np.ndarray | None:
+        family = quantiles.BETA_LIKE.get(draw.family.key)
+        if family is None or not all(map(_is_known, fixed := args[: family.shape_count])):
+            return None
+        return tabulation.curve(*family.shapes(*map(float, fixed)))
+
+    def _search(
+        self, address: noise.Words, indices: Sequence[Expr], sizes: Sequence[int], steps: int, rows: np.ndarray, unrolled: bool = True
+    ) -> Row:
+        index = self._index(indices, sizes, 2**steps - 1)
+        head = ("search", steps if unrolled and steps <= shapes.UNROLLED_STEPS else None)
+        return replace(self.table.node(head, [float(steps), index]), array=rows, noise=Noise.UNIFORM, address=address)

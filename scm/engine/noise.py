@@ -1,0 +1,113 @@
+"""Addressed noise: Philox4x32-10 (Salmon et al. 2011), keyed by seed and stream, counting draws at an address.
+
+A uniform u is held as `u if u < 1/2 else u - 1`, so that both tails keep their precision in any float type.
+"""
+
+import hashlib
+import json
+import numbers
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from scm.engine import special
+from scm.equations.system import plain
+from scm.errors import SCMError
+
+Words = tuple[int, int]
+
+_MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
+_KEY_STEPS = 0x9E3779B9, 0xBB67AE85
+
+
+def words(value: int) -> Words:
+    return value >> 32, value & 0xFFFFFFFF
+
+
+def _digest(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest(), "big")
+
+
+def address(owner: str, term: str) -> Words:
+    return words(_digest(owner, term))
+
+
+def checked_seed(seed: object, what: str = "seed") -> int:
+    """The seed that was given, or fresh entropy."""
+    if (seed := plain(seed)) is None:
+        return secrets.randbits(63)
+    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**64:
+        raise SCMError(f"{what} must be a whole number from 0 to 2^64 - 1, but got {seed!r}")
+    return int(seed)
+
+
+def key(seed: int, stream: int = 0) -> Words:
+    """In stream 0 these are the words of jax.random.key(seed)."""
+    return words(seed ^ (_digest(stream) if stream else 0))
+
+
+def philox(counter: Sequence[Any], key: Sequence[Any]) -> list[jax.Array]:
+    """Four words of 32 bits. In 64-bit mode they ride in the low halves of wider lanes, which multiply faster."""
+    lane = jax.dtypes.canonicalize_dtype(np.uint64).type
+    a, b, c, d, first, second = (jnp.asarray(word, lane) for word in (*counter, *key))
+
+    def multiply(word: jax.Array, multiplier: int) -> tuple[jax.Array, jax.Array]:
+        if lane is np.uint32:
+            return lax.mulhi(word, lane(multiplier)), word * lane(multiplier)
+        product = (word & lane(0xFFFFFFFF)) * lane(multiplier)
+        return product >> lane(32), product
+
+    for _ in range(10):
+        (high_a, low_a), (high_c, low_c) = multiply(a, _MULTIPLIERS[0]), multiply(c, _MULTIPLIERS[1])
+        a, b, c, d = high_c ^ b ^ first, low_c, high_a ^ d ^ second, low_a
+        first, second = first + lane(_KEY_STEPS[0]), second + lane(_KEY_STEPS[1])
+    return [word & lane(0xFFFFFFFF) for word in (a, b, c, d)]
+
+
+def uniforms(key: Sequence[Any], address: Sequence[Any], first_pair: Sequence[Any], size: int, dtype: Any) -> jax.Array:
+    """An even number of consecutive draws. Draws 2i and 2i + 1 take the two halves of counter i."""
+    lane = jax.dtypes.canonicalize_dtype(np.uint64)
+    high, low = first_pair
+    a, b, c, d = philox([jnp.asarray(low, lane) + lax.iota(lane, size // 2), high, address[1], address[0]], key)
+    # XLA has no loop with two outputs on a CPU. Selecting along a new axis gets one: LLVM shares the rounds.
+    is_even = lax.broadcasted_iota(np.int32, (size // 2, 2), 1) == 0
+    pairs = jnp.where(is_even, _centred(a, b, dtype)[:, None], _centred(c, d, dtype)[:, None])
+    return lax.optimization_barrier(pairs).reshape(size)
+
+
+def _centred(high: jax.Array, low: jax.Array, dtype: Any) -> jax.Array:
+    """(The 64 bits as a signed integer + 1/2) / 2^64, which is never 0."""
+    if high.dtype == np.uint64:
+        return (lax.bitcast_convert_type((high << np.uint64(32)) | low, np.int64).astype(dtype) + 0.5) * 2.0**-64
+    is_upper = high >= np.uint32(2**31)
+    high, low = (jnp.where(is_upper, ~word, word).astype(dtype) for word in (high, low))
+    return jnp.where(is_upper, -1, 1) * (high + (low + 0.5) * 2.0**-32) * 2.0**-32
+
+
+def below(noise: jax.Array) -> jax.Array:
+    """u."""
+    return jnp.where(noise > 0, noise, 1 + noise)
+
+
+def above(noise: jax.Array) -> jax.Array:
+    """1 - u."""
+    return below(-noise)
+
+
+def log_below(noise: jax.Array) -> jax.Array:
+    return special.log_near_one(below(noise), jnp.where(noise > 0, noise - 1, noise))
+
+
+def log_above(noise: jax.Array) -> jax.Array:
+    return log_below(-noise)
+
+
+def normal(noise: jax.Array) -> jax.Array:
+    """The standard normal's quantile of u."""
+    tail = jnp.abs(noise)
+    return special.normal_from_centre(2 * noise - jnp.where(noise > 0, 1, -1), 4 * tail * (1 - tail))

@@ -1,0 +1,149 @@
+"""The compiled program: a loop over the table with a switch among shapes. Everything else about a model is data."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from scm.engine import layout, noise, shapes
+from scm.engine.rows import Noise
+from scm.engine.shapes import Shape
+
+_KEPT_PROGRAMS = 64
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    # The runner has its own threads. Barriers keep loops short enough for the processor to overlap their iterations.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
+}
+
+
+@dataclass(frozen=True)
+class Branches:
+    shapes: tuple[Shape, ...]
+    noises: tuple[Noise, ...]
+
+    def covers(self, other: "Branches") -> bool:
+        return set(other.shapes) <= set(self.shapes) and set(other.noises) <= set(self.noises)
+
+
+def run_row(
+    branches: Branches,
+    state: jax.Array,
+    row: jax.Array,
+    slots: jax.Array,
+    pool: jax.Array,
+    key: Sequence[Any],
+    first_pair: Sequence[Any],
+    line_of: Callable[[jax.Array], jax.Array] = lambda line: line,
+) -> jax.Array:
+    """The state after one row has been computed for one block."""
+    block = state.shape[1]
+
+    def noise_of(kind: Noise) -> jax.Array:
+        if kind is Noise.NONE:
+            return jnp.zeros(block, pool.dtype)
+        address = lax.bitcast_convert_type(row[layout.ADDRESS :], np.uint32)
+        uniforms = noise.uniforms(key, (address[0], address[1]), first_pair, block, pool.dtype)
+        return noise.normal(uniforms) if kind is Noise.NORMAL else uniforms
+
+    def slot(number: int) -> jax.Array:
+        return _at(state, line_of(_at(slots, row[layout.SLOTS] + number))).astype(pool.dtype)
+
+    def value_of(shape: Shape, drawn: jax.Array) -> jax.Array:
+        return shapes.Evaluation(shape, slot, pool, row[layout.NUMBERS], drawn).value.astype(state.dtype)
+
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        drawn = lax.switch(row[layout.NOISE], [functools.partial(noise_of, kind) for kind in branches.noises])
+        value = lax.switch(row[layout.SHAPE], [functools.partial(value_of, shape) for shape in branches.shapes], drawn)
+    return lax.dynamic_update_index_in_dim(state, value, line_of(row[layout.TARGET]), 0, allow_negative_indices=False)
+
+
+def _at(array: jax.Array, index: jax.Array) -> jax.Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def header(key: noise.Words, start: int, rows: int, tiles: int, output_lines: int) -> np.ndarray:
+    """What differs between calls. `start`, the first draw, is a multiple of the block."""
+    return np.array([*key, *noise.words(start // 2), rows, tiles, output_lines], np.uint32)
+
+
+def _run(branches: Branches, state: jax.Array, table: jax.Array, slots: jax.Array, pool: jax.Array, head: jax.Array) -> jax.Array:
+    key, high, low = (head[0], head[1]), head[2], head[3]
+    rows, tiles, output_lines = head[4:].astype(np.int32)
+
+    def run_tile(tile: jax.Array, state: jax.Array) -> jax.Array:
+        pair = low + tile.astype(np.uint32) * np.uint32(state.shape[1] // 2)
+        first_pair = high + (pair < low).astype(np.uint32), pair
+
+        def line_of(line: jax.Array) -> jax.Array:
+            return jnp.where(line < output_lines, line + tile, line)
+
+        def step(at: jax.Array, state: jax.Array) -> jax.Array:
+            return run_row(branches, state, _at(table, at), slots, pool, key, first_pair, line_of)
+
+        return lax.fori_loop(np.int32(0), rows, step, state)
+
+    return lax.fori_loop(np.int32(0), tiles, run_tile, state)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What fixes the state, and so must be equal for a program to be reused."""
+
+    capacity: int
+    block: int
+    storage: np.dtype
+    dtype: np.dtype
+    device: Any
+
+
+@dataclass(frozen=True)
+class Program:
+    branches: Branches
+    frame: Frame
+    sizes: tuple[int, ...]
+    run: Callable[..., jax.Array]
+
+
+_programs: list[Program] = []
+_lock = threading.Lock()
+
+
+def program_for(branches: Branches, frame: Frame, sizes: Sequence[int]) -> Program:
+    """A program that can run such a table: one compiled earlier, if any has these shapes and room enough."""
+    with _lock:
+        for program in _programs:
+            has_room = all(needed <= size <= 64 * max(needed, least) for needed, size, least in zip(sizes, program.sizes, _LEAST))
+            if program.frame == frame and has_room and program.branches.covers(branches):
+                return program
+        _programs.insert(0, _compile(branches, frame, sizes))
+        del _programs[_KEPT_PROGRAMS:]
+        return _programs[0]
+
+
+_LEAST = 2**12, 2**15, 2**16
+
+
+def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program:
+    # With these always there, setting a variable to a constant needs no new program.
+    branches = Branches(
+        tuple(dict.fromkeys([shapes.AFFINE, shapes.CHECK, *branches.shapes])), tuple(sorted({Noise.NONE, *branches.noises}))
+    )
+    sizes = tuple(max(least, 2 << size.bit_length()) for size, least in zip(needed, _LEAST))
+    placed = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.SingleDeviceSharding(frame.device))
+    with jax.enable_x64(True), jax.disable_jit(False):
+        options = _CPU_OPTIONS if frame.device.platform == "cpu" else {}
+        lowered = jax.jit(functools.partial(_run, branches), donate_argnums=0, compiler_options=options).lower(
+            placed((frame.capacity, frame.block), frame.storage),
+            placed((sizes[0], layout.ADDRESS + 2), np.int32),
+            placed((sizes[1],), np.int32),
+            placed((sizes[2],), frame.dtype),
+            placed(header((0, 0), 0, 0, 0, 0).shape, np.uint32),
+        )
+        return Program(branches, frame, sizes, lowered.compile())

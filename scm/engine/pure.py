@@ -1,0 +1,110 @@
+"""The table as a pure JAX function, for a caller's jit, vmap and grad."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from scm.engine.layout import Layout
+from scm.engine.lowering import lower
+from scm.engine.program import Branches, run_row
+from scm.equations.expressions import Call, Draw, Expr, Lookup, Op, Param, Var, children, walk
+from scm.equations.operations import OPERATIONS
+from scm.equations.system import System
+from scm.errors import SCMError, unknown
+
+PureSampler = Callable[..., tuple[dict[str, jax.Array], jax.Array]]
+
+
+def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
+    if n > 2**32:
+        raise SCMError(f"a sampler may give 2^32 draws at once, but got n={n:,}. Use vmap over keys for more")
+    steps = _params_behind_steps(system, names)
+
+    @jax.jit
+    def run(key: jax.Array, params: dict[str, jax.Array]) -> tuple[dict[str, jax.Array], jax.Array]:
+        real, whole = (jax.dtypes.canonicalize_dtype(kind) for kind in (float, int))
+        lowered = lower(system, names, real, real == np.float64, params)
+        layout = Layout.of(lowered)
+        branches = Branches(layout.shapes, layout.noises)
+        table, slots, pool = map(jnp.asarray, layout.arrays(branches.shapes, branches.noises, layout.sizes, layout.width, real))
+
+        def step(state: jax.Array, row: jax.Array) -> tuple[jax.Array, None]:
+            return run_row(branches, state, row, slots, pool, (key[0], key[1]), (0, 0)), None
+
+        values = lax.scan(step, jnp.zeros((layout.width, n + n % 2), real), table)[0][:, :n]
+        ok = (values[len(names)] == 0).all() if lowered.is_checked else jnp.array(True)
+        return {name: values[i].astype(whole if system.ranges[name] else real) for i, name in enumerate(names)}, ok
+
+    def sampler(key: Any, params: Mapping[str, Any] | None = None) -> tuple[dict[str, jax.Array], jax.Array]:
+        given = {}
+        for name, value in (params or {}).items():
+            if name not in system.params:
+                raise SCMError(unknown("param", name, system.params))
+            if jnp.shape(value):
+                raise SCMError(f"param {name} must be one number, but has the shape {jnp.shape(value)}. Use vmap")
+            value = jnp.asarray(value, float)
+            given[name] = _without_gradient(name, steps[name])(value) if name in steps else value
+        values, ok = run(_key_words(key), given)
+        return {name: values[name] for name in names}, ok
+
+    return sampler
+
+
+def _key_words(key: Any) -> jax.Array:
+    if not hasattr(key, "dtype") or not (jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) or key.dtype == np.uint32):
+        raise SCMError(f"expected a key such as jax.random.key(0), but got {key!r}")
+    data = jax.random.key_data(key)
+    if data.shape != (2,):
+        raise SCMError(f"expected one key of two words, as jax.random.key(0) gives, but got the shape {data.shape}")
+    return data
+
+
+def _without_gradient(param: str, variable: str) -> Callable[[jax.Array], jax.Array]:
+    identity = jax.custom_jvp(lambda value: value)
+
+    @identity.defjvp
+    def refuse(primals: Any, tangents: Any) -> Any:
+        raise SCMError(
+            f"there is no gradient with respect to {param}: it reaches a discrete draw, a comparison or a rounding "
+            f"in {variable}, whose derivative would be a silent zero. Leave {variable} out with variables=[...], "
+            "set it with do(), or write a kink with min, max or abs"
+        )
+
+    return identity
+
+
+def _params_behind_steps(system: System, names: Sequence[str]) -> dict[str, str]:
+    """Each param that moves the input of a step function, with a variable in which it does."""
+    found: dict[str, str] = {}
+    stepped: dict[str, str] = {}  # the same, for variables
+    for name in reversed(system.ancestors(names)):
+        pending = [(system.equations[name].expr, stepped.get(name))]
+        while pending:
+            expr, culprit = pending.pop()
+            if culprit is None:
+                jumpy = _inputs_of_steps(expr)
+                pending += [(part, name if any(part is other for other in jumpy) else None) for part in children(expr)]
+                continue
+            for node, _ in walk(expr):
+                if isinstance(node, Var | Param):
+                    (stepped if isinstance(node, Var) else found).setdefault(node.name, culprit)
+    return found
+
+
+def _inputs_of_steps(expr: Expr) -> Sequence[Expr]:
+    match expr:
+        case Draw(family, args) if family.integer_range:
+            return args
+        case Call(kernel, args) if kernel.has_steps:
+            return args
+        case Lookup(_, indices):
+            return indices
+        case Op("if", args):
+            return args[:1]
+        case Op(name, args) if name == "mod" or OPERATIONS[name].kind in ("step", "truth"):
+            return args
+    return ()

@@ -1,0 +1,152 @@
+"""The one runner: cache-sized batches of draws, on a thread for each core."""
+
+import collections
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from scm import limits
+from scm.engine import program
+from scm.engine.layout import Layout
+from scm.engine.lowering import lower
+from scm.engine.noise import Words
+from scm.engine.program import Branches, Frame
+from scm.equations.system import System
+
+Consumer = TypeVar("Consumer", bound=Callable[[int, np.ndarray], None])
+
+BLOCK = 2048
+_LEAST_LINES = 256
+_STATE_VALUES = {"cpu": 2**22, "accelerator": 2**27}
+_BATCH_WORK = 2**19  # rows times draws in one call: enough to hide the call's own cost
+
+_idle_states: collections.deque[tuple[Frame, jax.Array]] = collections.deque(maxlen=4)
+_idle_lock = threading.Lock()
+
+
+class Fault(Exception):
+    """Some variable is not a finite number in this draw."""
+
+    def __init__(self, draw: int) -> None:
+        self.draw = draw
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def current_device() -> Any:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+
+
+class Plan:
+    """Some variables of a system, ready to be drawn."""
+
+    def __init__(self, system: System, names: Sequence[str], dtype: np.dtype) -> None:
+        self.system, self.names, self.dtype = system, list(names), dtype
+        lowered = lower(system, names, dtype)
+        layout = Layout.of(lowered)
+        self.rows, self._outputs, self._is_checked = len(lowered.rows), len(lowered.outputs), lowered.is_checked
+        self._frame = frame = _frame(layout, dtype)
+        compiled = program.program_for(Branches(layout.shapes, layout.noises), frame, layout.sizes)
+        self._run, self._tiles = compiled.run, layout.most_tiles(frame.capacity)
+        arrays = layout.arrays(compiled.branches.shapes, compiled.branches.noises, compiled.sizes, frame.capacity, dtype)
+        with jax.enable_x64(True):
+            self._arrays = jax.device_put(arrays, frame.device)
+
+    def stream(self, key: Words, start: int, stop: int, consumer: Callable[[], Consumer]) -> list[Consumer]:
+        """Hand draws `start` to `stop` to one new consumer on each thread, and return those in the order of their draws.
+
+        A consumer is called with the index of a batch's first draw and a line of values for each name. The values
+        are valid only during the call.
+        """
+        block = self._frame.block
+        first, last = start // block, -(-stop // block)
+        is_worth = (last - first) * block * self.rows // 2**18 if self._frame.device.platform == "cpu" else 1
+        workers = max(1, min(is_worth, last - first, cores()))
+        cuts = [start, *((first + (last - first) * i // workers) * block for i in range(1, workers)), stop]
+        consumers, halt = [consumer() for _ in range(workers)], threading.Event()
+
+        def work(worker: int) -> None:
+            try:
+                self._work(key, cuts[worker], cuts[worker + 1], consumers[worker], halt)
+            except BaseException:
+                halt.set()
+                raise
+
+        if workers == 1:
+            work(0)
+            return consumers
+        with ThreadPoolExecutor(workers - 1) as threads:
+            try:
+                others = [threads.submit(work, worker) for worker in range(1, workers)]
+                work(0)
+                for other in others:
+                    other.result()
+            finally:
+                halt.set()
+        return consumers
+
+    def unit(self, key: Words, draw: int) -> list[float]:
+        """The values in one draw, faulty or not."""
+        with self._state() as state:
+            offset = draw % self._frame.block
+            return self._batch(state, key, draw - offset, 1)[: len(self.names), offset].tolist()
+
+    def _work(self, key: Words, start: int, stop: int, consume: Callable[[int, np.ndarray], None], halt: threading.Event) -> None:
+        block = self._frame.block
+        tiles = max(1, min(self._tiles, _BATCH_WORK // (self.rows * block)))
+        with self._state() as state:
+            for at in range(start - start % block, stop, tiles * block):
+                if halt.is_set():
+                    return
+                begin, end = max(start, at), min(stop, at + tiles * block)
+                values = self._batch(state, key, at, -((at - end) // block))[:, begin - at : end - at]
+                if self._is_checked and values[-1].max() != 0:
+                    raise Fault(begin + int(np.isnan(values[-1]).argmax()))
+                consume(begin, values[: len(self.names)])
+                del values  # A view would keep the next call from reusing the state's memory.
+
+    def _batch(self, state: list[jax.Array], key: Words, start: int, tiles: int) -> np.ndarray:
+        lines = self._outputs * self._tiles
+        state[0] = self._run(state[0], *self._arrays, program.header(key, start, self.rows, tiles, lines))
+        outputs = _view(state[0]) if self._frame.device.platform == "cpu" else np.asarray(state[0][:lines])
+        return outputs[:lines].reshape(self._outputs, -1)
+
+    @contextlib.contextmanager
+    def _state(self) -> Iterator[list[jax.Array]]:
+        """A state to run on, in a list that each call updates. A few are kept between runs."""
+        frame = self._frame
+        with _idle_lock:
+            at = next((at for at, (kept, _) in enumerate(_idle_states) if kept == frame), None)
+            state = [] if at is None else [_idle_states[at][1]]
+            if at is not None:
+                del _idle_states[at]
+        with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
+            state = state or [jax.device_put(np.zeros((frame.capacity, frame.block), frame.storage), frame.device, may_alias=False)]
+            yield state
+        with _idle_lock:
+            _idle_states.append((frame, state[0]))
+
+
+def _view(array: jax.Array) -> np.ndarray:
+    return np.asarray(array)
+
+
+def _frame(layout: Layout, dtype: np.dtype) -> Frame:
+    device = current_device()
+    capacity = max(_LEAST_LINES, 1 << (layout.width + 8).bit_length())
+    if device.platform == "cpu":
+        block = min(BLOCK, max(128, _STATE_VALUES["cpu"] // capacity))
+    else:
+        block = _STATE_VALUES["accelerator"] // capacity
+    limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")
+    # Where nothing needs checking, every value is a small integer, and narrow lines stay in cache longer.
+    return Frame(capacity, block, dtype if layout.lowered.is_checked else np.dtype("float32"), dtype, device)

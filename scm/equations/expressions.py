@@ -1,0 +1,168 @@
+"""The right-hand side of an equation, as a tree.
+
+Every value in a tree is a number. A variable with labels holds the position of its label.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from scm.equations.families import Family
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    value: int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Param:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """One of `operations.OPERATIONS`."""
+
+    name: str
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """The family's quantile of the uniform noise that `owner` and `term` address."""
+
+    family: Family
+    args: tuple[Expr, ...]
+    owner: str
+    term: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lookup:
+    """`entries[indices]`. The entries are numbers or, in an array of objects, expressions."""
+
+    entries: np.ndarray
+    indices: tuple[Expr, ...]
+
+    def __eq__(self, other: object) -> bool:
+        same_kind = isinstance(other, Lookup) and self.indices == other.indices
+        return same_kind and np.array_equal(self.entries, other.entries)  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash((self.entries.shape, self.indices))
+
+
+class Kernel(Protocol):
+    """A traced Python function of one unit that has no form as a tree."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def is_distribution(self) -> bool:
+        """Whether text can write it as name(keyword=argument, ...). The last argument is then its noise."""
+
+    @property
+    def keywords(self) -> tuple[str, ...]: ...
+
+    @property
+    def integer_range(self) -> tuple[float, float] | None: ...
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether it rounds or compares a real number, so that its derivative may miss a jump."""
+
+    def lowered(self, x64: bool) -> tuple[Callable[..., Any], np.ndarray]:
+        """A function of (constants, *arguments), equal for kernels that differ in constants alone; and those."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    kernel: Kernel
+    args: tuple[Expr, ...]
+
+
+Expr = Const | Var | Param | Op | Draw | Lookup | Call
+
+
+def op(name: str, *args: Expr) -> Op:
+    return Op(name, args)
+
+
+def negated(expr: Expr) -> Expr:
+    match expr:
+        case Const(value):
+            return Const(-value)
+        case Op("mul", (Const(value), *factors)):
+            return op("mul", Const(-value), *factors)
+    return op("neg", expr)
+
+
+def chained(name: str, left: Expr, right: Expr) -> Op:
+    """`left` and `right` under an associative operation, kept flat so that a long sum is not a deep tree."""
+    return Op(name, (*left.args, right) if isinstance(left, Op) and left.name == name else (left, right))
+
+
+def lookup(entries: Sequence[Expr], shape: tuple[int, ...], indices: Sequence[Expr]) -> Lookup:
+    numbers = [entry.value for entry in entries if isinstance(entry, Const)]
+    array = np.array(numbers) if len(numbers) == len(entries) else np.fromiter(entries, object)
+    return Lookup(array.reshape(shape), tuple(indices))
+
+
+def entries_of(table: Lookup) -> list[Expr]:
+    flat = table.entries.ravel().tolist()
+    return flat if table.entries.dtype == object else [Const(value) for value in flat]
+
+
+def as_table(columns: Sequence[Expr]) -> tuple[tuple[Expr, ...], np.ndarray] | None:
+    """If `columns` are constants, or look numbers up by the same indices: those indices, and the numbers by row."""
+    numbers = [column.value for column in columns if isinstance(column, Const)]
+    if len(numbers) == len(columns):
+        return (), np.array(numbers, float)
+    tables = [column for column in columns if isinstance(column, Lookup) and column.entries.dtype != object]
+    if len(tables) < len(columns):
+        return None
+    first = tables[0]
+    if any(table.indices != first.indices or table.entries.shape != first.entries.shape for table in tables):
+        return None
+    return first.indices, np.stack([table.entries for table in tables], axis=-1).astype(float)
+
+
+def children(expr: Expr) -> tuple[Expr, ...]:
+    if isinstance(expr, Op | Draw | Call):
+        return expr.args
+    if isinstance(expr, Lookup):
+        return (*expr.entries.flat, *expr.indices) if expr.entries.dtype == object else expr.indices
+    return ()
+
+
+def walk(expr: Expr) -> Iterator[tuple[Expr, int]]:
+    """Each node with its depth, from left to right, without recursion."""
+    stack = [(expr, 0)]
+    while stack:
+        node, depth = stack.pop()
+        yield node, depth
+        if below := children(node):
+            stack.extend([(child, depth + 1) for child in reversed(below)])
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """The tree with `change` applied to each node, children first."""
+    below = tuple([rewrite(child, change) for child in children(expr)])
+    if isinstance(expr, Op | Draw | Call):
+        expr = replace(expr, args=below)
+    elif isinstance(expr, Lookup):
+        count = len(below) - len(expr.indices)
+        expr = lookup(below[:count], expr.entries.shape, below[count:]) if count else Lookup(expr.entries, below)
+    return change(expr)

@@ -1,0 +1,1 @@
+"""Reading networks from files, and writing models and tables to them."""

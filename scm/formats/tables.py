@@ -1,0 +1,46 @@
+"""Samples as CSV, TSV or Parquet."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow
+import pyarrow.csv
+
+from scm.errors import SCMError
+from scm.formats.files import kind_of, replacing
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+# What a spreadsheet would run. Labels such as "-", "+1" and "-5_0" are left as they are.
+_FORMULA = re.compile(r"\s*([=@].|[+-][^\W\d]|[+-].*[(|!])", re.DOTALL)
+
+
+def require_format(path: Path) -> None:
+    suffix, is_zipped = kind_of(path)
+    if suffix not in _DELIMITERS and (suffix != ".parquet" or is_zipped):
+        raise SCMError(f"{path}: expected a name that ends in .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    require_format(path)
+    suffix, is_zipped = kind_of(path)
+    with replacing(path) as temporary:
+        if suffix == ".parquet":
+            frame.to_parquet(temporary, index=False)
+        else:
+            with pyarrow.output_stream(temporary, compression="gzip" if is_zipped else None) as sink:
+                write_csv(frame, sink, _DELIMITERS[suffix])
+
+
+def write_csv(frame: pd.DataFrame, sink: Any, delimiter: str = ",") -> None:
+    columns = [
+        pyarrow.array(column.cat.rename_categories(_as_text) if column.dtype == "category" else column)
+        for _, column in frame.items()
+    ]
+    table = pyarrow.table(columns, names=[_as_text(name) for name in frame.columns])
+    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(delimiter=delimiter))
+
+
+def _as_text(text: str) -> str:
+    return "'" + text if _FORMULA.match(text.lstrip("'")) else text

@@ -1,0 +1,74 @@
+"""The answer to a query."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from scm.errors import SCMError, listing
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A value with its Monte Carlo standard error.
+
+    Both are floats or, for a distribution or a sweep, DataArrays. `n` draws from `seed` went into them.
+    """
+
+    value: Any
+    stderr: Any
+    exact: bool
+    n: int
+    seed: int
+
+    def __float__(self) -> float:
+        if isinstance(self.value, xr.DataArray):
+            raise SCMError(f"this estimate has a value for each {listing(self.value.dims)}. Use .value.sel(...)")
+        return self.value
+
+    def __format__(self, specification: str) -> str:
+        return format(float(self), specification) if specification else repr(self)
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The normal confidence interval for the Monte Carlo error."""
+        if not 0 < level < 1:
+            raise SCMError(f"level must lie between 0 and 1, but got {level!r}")
+        reach = NormalDist().inv_cdf((1 + level) / 2) * self.stderr
+        return self.value - reach, self.value + reach
+
+    def __repr__(self) -> str:
+        if not isinstance(self.value, xr.DataArray):
+            return with_error(self.value, self.stderr) + " (exact)" * self.exact
+        lines = []
+        for index in np.ndindex(self.value.shape):
+            where = ", ".join(f"{dim}={self.value[dim].values[at]}" for dim, at in zip(self.value.dims, index))
+            lines.append(f"{where}: {with_error(self.value.values[index], self.stderr.values[index])}")
+        return "\n".join(lines)
+
+
+def stacked(estimates: Sequence[Estimate], dimensions: Mapping[str, Sequence[Any]]) -> Estimate:
+    """The estimates at each point of a grid, last dimension fastest, as one."""
+    if not dimensions:
+        return estimates[0]
+
+    def grid(parts: list[Any]) -> xr.DataArray:
+        coords = {dim: list(values) for dim, values in dimensions.items()}
+        if isinstance(parts[0], xr.DataArray):
+            # Distributions: a value that one arm cannot give has probability 0 there.
+            parts = list(xr.align(*parts, join="outer", fill_value=0))
+            coords |= {dim: parts[0][dim].values.tolist() for dim in parts[0].dims}
+        return xr.DataArray(np.reshape(parts, [len(values) for values in coords.values()]), coords, list(coords))
+
+    values, errors = grid([each.value for each in estimates]), grid([each.stderr for each in estimates])
+    return Estimate(values, errors, all(e.exact for e in estimates), max(e.n for e in estimates), estimates[0].seed)
+
+
+def with_error(value: float, stderr: float) -> str:
+    """Both to the second digit of the error."""
+    if not stderr > 1e-9 * abs(value):
+        return f"{value:.10g}"
+    digits = 1 - int(np.floor(np.log10(stderr)))
+    return f"{value:.{max(digits, 0)}f} ± {stderr:.{max(digits, 0)}f}" if digits < 12 else f"{value:.4g} ± {stderr:.2g}"

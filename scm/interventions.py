@@ -1,0 +1,112 @@
+"""Shifts and sweeps. A swept model is a grid of systems, called arms."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import numbers
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from scm import limits
+from scm.equations.expressions import Expr, Var, op
+from scm.equations.labels import States
+from scm.equations.queries import fixed_value
+from scm.equations.system import Declaration, Scope, System, plain
+from scm.errors import SCMError
+from scm.tracing.functions import declaration
+
+
+@dataclass(frozen=True)
+class Shift:
+    amount: Any
+
+
+@dataclass(frozen=True)
+class Sweep:
+    values: tuple[Any, ...]
+    coordinates: tuple[Any, ...]
+
+
+def shift(amount: float | Sweep) -> Shift | Sweep:
+    """For `do`: the old mechanism, with its noise, plus `amount`."""
+    return Sweep(tuple(map(Shift, amount.values)), amount.coordinates) if isinstance(amount, Sweep) else Shift(amount)
+
+
+def sweep(values: Iterable[Any] | Mapping[str, Any]) -> Sweep:
+    """For `do` and `with_params`: each of these in turn, along a new dimension of the results.
+
+    The coordinates are the values if those are numbers or labels, the keys of a mapping, or else 0, 1, 2 and so on.
+    """
+    if isinstance(values, str | set) or not isinstance(values, Iterable):
+        raise SCMError(f"sweep() takes a list of values, but got {values!r}")
+    source = values.values() if isinstance(values, Mapping) else values
+    items = tuple(map(plain, itertools.islice(source, limits.SWEEP_ARMS + 1)))
+    if not 1 <= len(items) <= limits.SWEEP_ARMS:
+        raise SCMError(f"a sweep needs from 1 to {limits.SWEEP_ARMS:,} values")
+    if isinstance(values, Mapping):
+        return Sweep(items, tuple(values))
+    is_plain = any(all(isinstance(item, kind) for item in items) for kind in (str, numbers.Real))
+    return Sweep(items, items if is_plain else tuple(range(len(items))))
+
+
+def intervention(name: str, value: Any) -> Declaration:
+    if isinstance(value, Declaration):
+        return value
+    if not isinstance(value, Shift):
+        return declaration(name, value)
+
+    def build(_: Scope, states: States | None) -> tuple[Expr, None]:
+        if states:
+            raise SCMError(f"{name} has labels, so it cannot be shifted")
+        return op("add", Var(name), fixed_value(f"the shift of {name}", None, value.amount)), None
+
+    return Declaration([name], build)
+
+
+@dataclass(frozen=True)
+class Arms:
+    """One system for each point of the grid, with the last dimension fastest."""
+
+    systems: tuple[System, ...]
+    dimensions: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.dimensions.values()))
+
+    def do(self, changes: Mapping[str, Any]) -> Arms:
+        def apply(system: System, values: Mapping[str, Any]) -> System:
+            return system.do({name: intervention(name, value) for name, value in values.items()})
+
+        def keeps_natural(name: str, value: Any) -> bool:
+            return any(name in intervention(name, v).mentions for v in (value.values if isinstance(value, Sweep) else [value]))
+
+        for name in changes:
+            self.systems[0].equation(name)
+        replaced = [f"do_{name}" for name, value in changes.items() if not keeps_natural(name, value)]
+        return self._without(set(replaced) - set(self.systems[0].params))._crossed(changes, "do_", apply)
+
+    def with_params(self, values: Mapping[str, Any]) -> Arms:
+        return self._without(values.keys() & self.systems[0].params)._crossed(values, "", System.with_params)
+
+    def _without(self, dimensions: Collection[str]) -> Arms:
+        """Less the dimensions of earlier sweeps over things that are about to be overwritten."""
+        points = itertools.product(*(range(size) for size in self.shape))
+        kept = [s for s, point in zip(self.systems, points) if not any(i for i, d in zip(point, self.dimensions) if d in dimensions)]
+        return Arms(tuple(kept), {dim: values for dim, values in self.dimensions.items() if dim not in dimensions})
+
+    def _crossed(self, changes: Mapping[str, Any], prefix: str, apply: Callable[[System, Mapping[str, Any]], System]) -> Arms:
+        sweeps = {name: value for name, value in changes.items() if isinstance(value, Sweep)}
+        dimensions = dict(self.dimensions)
+        for name, swept in sweeps.items():
+            dimension, first = prefix + name, self.systems[0]
+            if dimension in dimensions or (prefix and (dimension in first.equations or dimension in first.params)):
+                raise SCMError(f"the sweep of {name} needs the dimension {dimension}, but that name is taken")
+            dimensions[dimension] = swept.coordinates
+        if (count := math.prod(map(len, dimensions.values()))) > limits.SWEEP_ARMS:
+            raise SCMError(f"sweeps may cross to {limits.SWEEP_ARMS:,} arms, but these make {count:,}. Loop over some")
+        points = list(itertools.product(*(swept.values for swept in sweeps.values())))
+        systems = [apply(system, {**changes, **dict(zip(sweeps, point))}) for system in self.systems for point in points]
+        return Arms(tuple(systems), dimensions)

@@ -1,0 +1,1 @@
+"""Text to equations and queries, and equations back to text. Text is parsed, never executed."""

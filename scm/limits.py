@@ -1,0 +1,35 @@
+"""The stated limits. docs/limits.md lists them for users."""
+
+import contextlib
+from pathlib import Path
+
+import psutil
+
+from scm.errors import SCMError
+
+FILE_BYTES = 64 * 2**20
+VARIABLES = 100_000
+NESTING = 100
+EQUATION_NODES = 1_000_000
+TABLE_ENTRIES = 2**22
+SWEEP_ARMS = 10_000
+DISTRIBUTION_VALUES = 256
+DRAWS = 10**15
+SHAPE_ARGUMENT = 1e12
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def require_memory(size: int, what: str) -> None:
+    """Refuse an allocation that would get the process killed when its pages are first written."""
+    if size < 2**26:
+        return
+    free = psutil.virtual_memory().available
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            free = min(free, int(Path(path).read_text()))
+    if size > free:
+        raise SCMError(
+            f"{what} needs {size / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free. "
+            "Draw fewer, keep fewer variables with variables=[...], or use query(), which streams."
+        )

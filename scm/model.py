@@ -1,0 +1,248 @@
+"""The public face of a model."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from scm.comparison import Comparison, compare
+from scm.engine import noise
+from scm.engine.pure import PureSampler, pure_sampler
+from scm.engine.runner import current_device
+from scm.engine.sampling import Sampler, checked_count, checked_dtype
+from scm.equations.expressions import Call, walk
+from scm.equations.labels import as_states
+from scm.equations.system import System
+from scm.errors import SCMError, listing
+from scm.formats.files import write_text
+from scm.graph import Graph
+from scm.inference import sampled
+from scm.inference.estimate import Estimate, stacked
+from scm.interventions import Arms
+from scm.language.models import parse_interventions
+from scm.language.printer import Printer
+from scm.language.queries import parse_question
+from scm.tracing.functions import declaration
+
+
+class Model:
+    """A structural causal model: one equation X = f(parents, noise) for each variable. It is immutable.
+
+    An equation is a NumPyro distribution, a number, `scm.equation(...)`, or a function whose argument names are
+    parents or params. A function is written for one unit, and returns a number or a distribution.
+
+    >>> from numpyro import distributions as dist
+    >>> Model({"Z": dist.Normal(0, 1), "X": lambda Z: dist.Bernoulli(logits=Z)})
+    Z ~ Normal(0, 1)
+    X ~ Bernoulli(logits=Z)
+    """
+
+    _arms: Arms
+
+    def __init__(
+        self,
+        equations: Mapping[str, Any],
+        params: Mapping[str, float] | None = None,
+        latent: Iterable[str] = (),
+        states: Mapping[str, Iterable[Any]] | None = None,
+    ) -> None:
+        if not isinstance(equations, Mapping):
+            raise SCMError(f"Model takes a dict of equations, but got a {type(equations).__name__}. For text, use scm.parse")
+        system = System.declare(
+            {name: declaration(name, value) for name, value in equations.items()},
+            params or {},
+            _names(latent),
+            {name: as_states(name, labels) for name, labels in (states or {}).items()},
+        )
+        self.__dict__["_arms"] = Arms((system,))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """Every variable, latent ones too, in the order of declaration."""
+        return tuple(self._first.equations)
+
+    @property
+    def latent(self) -> tuple[str, ...]:
+        return tuple(name for name, equation in self._first.equations.items() if equation.latent)
+
+    @property
+    def params(self) -> Mapping[str, float]:
+        """The params that have one value, so not those that are swept."""
+        return MappingProxyType({k: v for k, v in self._first.params.items() if k not in self._arms.dimensions})
+
+    @property
+    def states(self) -> Mapping[str, list[str]]:
+        return MappingProxyType({name: list(e.states) for name, e in self._first.equations.items() if e.states})
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """The causal diagram, read off the equations."""
+        edges = [(parent, name) for s in self._arms.systems for name, e in s.equations.items() for parent in e.parents]
+        return Graph(edges, self.variables, self.latent)
+
+    def do(self, changes: Mapping[str, Any] | str | None = None, /, **named: Any) -> Model:
+        """The submodel in which these variables have new equations (Pearl, Causality, definition 7.1.2).
+
+        A value is a number, a label, anything that can be an equation, `scm.shift` or `scm.sweep`. In a function,
+        the variable's own name is its natural value. A string holds equations as text: `do("X ~ Bernoulli(0.5)")`.
+        """
+        given = parse_interventions(changes) if isinstance(changes, str) else changes
+        return model_of(self._arms.do(_merged("do", given, named)))
+
+    def with_params(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Model:
+        """The model with other values, or sweeps, for its params."""
+        return model_of(self._arms.with_params(_merged("with_params", values, named)))
+
+    def sample(
+        self,
+        n: int,
+        seed: int | None = None,
+        *,
+        variables: Iterable[str] | None = None,
+        dtype: Any = "float64",
+        stream: int = 0,
+    ) -> xr.Dataset:
+        """`n` independent units along the dimension "draw". Latents are left out unless `variables` names them."""
+        n, seed, stream = checked_count(n), noise.checked_seed(seed), noise.checked_seed(stream or 0, "stream")
+        names = self._observed if variables is None else self._chosen(variables)
+        columns = self._samplers(names, checked_dtype(dtype), current_device())(noise.key(seed, stream), n)
+        shape = (*self._arms.shape, n)
+        data = self._templates(names, n).copy(data={name: columns[name].reshape(shape) for name in names})
+        for name in names:
+            if states := self._first.equations[name].states:
+                data.variables[name].attrs["states"] = list(states)
+        data.attrs = {"seed": seed, "stream": stream}
+        return data
+
+    def sampler(self, n: int, *, variables: Iterable[str] | None = None) -> PureSampler:
+        """A pure function `(key, params=None) -> (values, ok)` for jit, vmap and grad, in the caller's precision.
+
+        `ok` is false where `sample` would raise. With `jax.random.key(s)` it draws what `sample(n, seed=s)` draws.
+        """
+        names = self._observed if variables is None else self._chosen(variables)
+        return pure_sampler(self._only("sampler"), names, checked_count(n, least=1))
+
+    def query(
+        self,
+        text: str,
+        n: int | None = None,
+        seed: int | None = None,
+        *,
+        given: Mapping[str, Any] | None = None,
+        method: str = "auto",
+    ) -> Estimate:
+        """Answer a query such as "P(B=1 | W=1)" or "E[Y | do(X=1)] - E[Y | do(X=0)]". All terms share their noise.
+
+        With no `n`, it takes 10^6 draws, and more if too few of them bear on the answer.
+        """
+        if method not in ("auto", "sample"):
+            raise SCMError(f'method must be "auto" or "sample", but got {method!r}')
+        if not isinstance(text, str) or not isinstance(given, Mapping | None):
+            raise SCMError('expected a query as text and given= as a dict, as in query("E[Y]", given={"X": 1})')
+        count, seed = checked_count(sampled.DEFAULT_DRAWS if n is None else n, least=1), noise.checked_seed(seed)
+        answers = []
+        for system in self._arms.systems:
+            question = parse_question(text, system, given or {})
+            found = sampled.estimate(question.system, question.queries, count, seed, may_draw_more=n is None)
+            estimates = [sampled.require(answer) for answer in found]
+            answers.append(stacked(estimates, {question.variable: question.values} if question.variable else {}))
+        return stacked(answers, self._arms.dimensions)
+
+    def compare(
+        self,
+        treatment: str,
+        outcome: str,
+        n: int = sampled.DEFAULT_DRAWS,
+        seed: int | None = None,
+        *,
+        values: Iterable[Any] | None = None,
+    ) -> Comparison:
+        """The outcome where each value of a discrete treatment is seen, beside where it is done; and what to adjust for."""
+        system, count = self._only("compare"), checked_count(n, least=1)
+        return compare(system, self.graph, treatment, outcome, values, count, noise.checked_seed(seed))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the equations as text, which `scm.load` reads back as the same model with the same noise."""
+        system = self._only("save")
+        for name, equation in system.equations.items():
+            if any(isinstance(node, Call) and not node.kernel.is_distribution for node, _ in walk(equation.expr)):
+                raise SCMError(f"the equation of {name} holds Python code that has no form as text. Pickle the model")
+        write_text(Path(path), Printer(system).model() + "\n")
+
+    def __repr__(self) -> str:
+        sweeps = [f"# swept over {dim}: {listing(values)} (the first is shown)" for dim, values in self._arms.dimensions.items()]
+        return "\n".join([*sweeps, Printer(self._first).model()])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._arms == other._arms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.variables))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a model is immutable. do() and with_params() give new ones")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return model_of, (self._arms,)
+
+    @property
+    def _first(self) -> System:
+        return self._arms.systems[0]
+
+    @functools.cached_property
+    def _observed(self) -> tuple[str, ...]:
+        return self._chosen(name for name, equation in self._first.equations.items() if not equation.latent)
+
+    @functools.cached_property
+    def _samplers(self) -> Callable[..., Sampler]:
+        systems = self._arms.systems
+        return functools.lru_cache(4)(lambda names, dtype, device: Sampler(systems, names, dtype))
+
+    @functools.cached_property
+    def _templates(self) -> Callable[..., xr.Dataset]:
+        """Datasets without memory of their own. Copying one is several times quicker than building one."""
+        dims, shape = (*self._arms.dimensions, "draw"), self._arms.shape
+        coords = {dim: list(values) for dim, values in self._arms.dimensions.items()}
+
+        def template(names: tuple[str, ...], n: int) -> xr.Dataset:
+            return xr.Dataset(dict.fromkeys(names, xr.Variable(dims, np.broadcast_to(0, (*shape, n)))), coords)
+
+        return functools.lru_cache(4)(template)
+
+    def _chosen(self, variables: Iterable[str]) -> tuple[str, ...]:
+        names = _names(variables)
+        if not names:
+            raise SCMError("there is no variable to draw. Name at least one with variables=[...]")
+        for name in names:
+            self._first.equation(name)
+        return names
+
+    def _only(self, action: str) -> System:
+        if self._arms.dimensions:
+            raise SCMError(f"{action} takes one model, but this is swept over {listing(self._arms.dimensions)}")
+        return self._first
+
+
+def model_of(content: Arms | System) -> Model:
+    model = object.__new__(Model)
+    model.__dict__["_arms"] = content if isinstance(content, Arms) else Arms((content,))
+    return model
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+
+
+def _merged(method: str, mapping: Mapping[str, Any] | None, named: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(mapping, Mapping | None):
+        raise SCMError(f"{method} takes keywords or a dict, as in {method}(name=1), but got {mapping!r}")
+    if twice := named.keys() & (mapping or {}).keys():
+        raise SCMError(f"{method} got {listing(sorted(twice))} twice")
+    return {**(mapping or {}), **named}

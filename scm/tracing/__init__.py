@@ -1,0 +1,1 @@
+"""Python functions and NumPyro distributions to equations."""

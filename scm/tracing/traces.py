@@ -1,0 +1,84 @@
+"""Runs a user's function once on tracers, and explains what stops it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from scm.equations.families import Family
+from scm.errors import SCMError
+from scm.tracing import distributions
+from scm.tracing.arguments import Argument, receive
+
+_ADVICE: list[tuple[type[Exception], str]] = [
+    (
+        jax.errors.TracerBoolConversionError,
+        "a Python if, and, or, not, in, min or max met a parent's value, which is traced. "
+        "Use jnp.where(condition, a, b), &, |, ~, jnp.minimum or jnp.maximum",
+    ),
+    (
+        jax.errors.TracerArrayConversionError,
+        "NumPy or SciPy met a parent's value, which is traced. Use jax.numpy, and index a jnp.array",
+    ),
+    (jax.errors.TracerIntegerConversionError, "a parent's value indexes a list or a range. Use jnp.array([...])[index]"),
+    (
+        jax.errors.ConcretizationTypeError,
+        "float(), int() or the math module met a parent's value, which is traced. Use jax.numpy",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The jaxpr takes the arguments and then a uniform. It gives the value, or the arguments of `family`."""
+
+    jaxpr: Any
+    family: Family | None = None
+    label: str | None = None
+    foreign: str | None = None
+
+
+def trace(function: Callable[..., Any], arguments: tuple[Argument, ...], x64: bool = True) -> Trace:
+    found: dict[str, Any] = {}
+
+    def body(*inputs: Any) -> list[Any]:
+        remaining = iter(inputs)
+        result = function(*[receive(argument, remaining) for argument in arguments])
+        if isinstance(result, str):
+            found["label"] = result
+            return []
+        if not distributions.is_distribution(result):
+            return [_scalar(result)]
+        if unpacked := distributions.unpack(result):
+            found["family"] = unpacked[0]
+            return [jnp.asarray(argument) for argument in unpacked[1]]
+        found["foreign"] = type(result).__name__
+        return [distributions.quantile(result, inputs[-1])]
+
+    with jax.enable_x64(x64):
+        real, whole = (jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(kind)) for kind in (float, int))
+        shapes = [whole if a.range else real for a in arguments for _ in range(1 + a.is_worded)]
+        try:
+            return Trace(jax.make_jaxpr(body)(*shapes, real), **found)
+        except SCMError:
+            raise
+        except Exception as error:
+            raise SCMError(_explained(error)) from error
+
+
+def _scalar(result: Any) -> Any:
+    if not isinstance(result, int | float) and not hasattr(result, "dtype"):
+        raise SCMError(f"the function must return a number, a label or a NumPyro distribution, but gave {result!r}")
+    value = jnp.asarray(result)
+    if value.shape or value.dtype.kind not in "fiub":
+        raise SCMError(f"the function must return one real number, but gave {value.dtype} of shape {value.shape}")
+    return value
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, TypeError) and "unhashable" in str(error) and "Tracer" in str(error):
+        return "a parent's value is the key of a dict. Use jnp.array([...])[parent], or jnp.where(parent == label, a, b)"
+    advice = next((advice for kind, advice in _ADVICE if isinstance(error, kind)), None)
+    return advice or f"the function raised {type(error).__name__}: {error}"
