@@ -22,6 +22,8 @@ Array = jax.Array
 _sigmoid, _softplus = (functools.partial(FUNCTIONS[name], xp) for name in ("sigmoid", "softplus"))
 
 TAKES_NORMAL_NOISE = ("Normal", "LogNormal")
+_HAZARD_SERIES = [1, 1, -2, 10, -74, 706, -8162, 110410, -1708394, 29752066, -576037442, 12277827850, -285764591114]
+_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 @dataclass(frozen=True)
@@ -69,19 +71,15 @@ def _truncated_normal(noise: Array, loc: Array, scale: Array, low: Array, high: 
     return jnp.clip(loc + scale * jnp.where(lower < upper, -distance, distance), low, high)
 
 
-def _mills(z: Array) -> Array:
+def _hazard(z: Array) -> Array:
     """The normal's density over its upper tail, for z > 9."""
-    return z * special.polynomial(1 / (z * z), _HAZARD_SERIES)
-
-
-_HAZARD_SERIES = [1, 1, -2, 10, -74, 706, -8162, 110410, -1708394, 29752066, -576037442, 12277827850, -285764591114]
-_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
+    return z * special.polynomial(1 / (z * z), [float(term) for term in _HAZARD_SERIES])
 
 
 def _log_normal_tail(x: Array) -> Array:
     """log Phi(x)."""
     far, near = jnp.maximum(-x, 9), jnp.maximum(x, -9)
-    beyond = -0.5 * far * far - _LOG_ROOT_TAU - log(_mills(far))
+    beyond = -0.5 * far * far - _LOG_ROOT_TAU - log(_hazard(far))
     return jnp.where(x < -9, beyond, log(0.5 * lax.erfc(-near * math.sqrt(0.5))))
 
 
@@ -94,7 +92,7 @@ def _normal_distance(log_tail: Array) -> Array:
         level = -jnp.minimum(log_tail, -45) - _LOG_ROOT_TAU
         z = jnp.sqrt(2 * level - log(2 * level))
         for _ in range(3):
-            z += (level - 0.5 * z * z - log(_mills(z))) / _mills(z)
+            z += (level - 0.5 * z * z - log(_hazard(z))) / _hazard(z)
         return jnp.where(log_tail < -45, z, near)
 
     return lax.cond(jnp.any(log_tail < -45), with_far_ones, lambda: near)
