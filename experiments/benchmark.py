@@ -33,7 +33,15 @@ def seconds(work, repeats=5):
 
 
 def row(*cells):
-    print("| " + " | ".join(f"{c:.3g}" if isinstance(c, float) and c < 999 else f"{c:,.0f}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+    print(
+        "| "
+        + " | ".join(
+            f"{c:.3g}" if isinstance(c, float) and c < 999 else f"{c:,.0f}" if isinstance(c, float) else str(c)
+            for c in cells
+        )
+        + " |",
+        flush=True,
+    )
 
 
 def heading(title, *columns):
@@ -49,12 +57,26 @@ def ratio(peer, ours):
 def fresh(code):
     """What a new process prints."""
     setup = "import time, resource, scm, scm.model, peers; from workloads import *\n"
-    result = subprocess.run([sys.executable, "-c", setup + code], cwd=Path(__file__).parent, capture_output=True, check=True)
+    result = subprocess.run(
+        [sys.executable, "-c", setup + code], cwd=Path(__file__).parent, capture_output=True, check=True
+    )
     return [float(word) for word in result.stdout.split()]
 
 
 def continuous(quick):
-    columns = "Variables", "Equations", "Values", "Type", "scm", "NumPy", "NumPyro", "pgmpy", "sempler", "DoWhy", "Ratio"
+    columns = (
+        "Variables",
+        "Equations",
+        "Values",
+        "Type",
+        "scm",
+        "NumPy",
+        "NumPyro",
+        "pgmpy",
+        "sempler",
+        "DoWhy",
+        "Ratio",
+    )
     heading("Continuous models, ns a value", *columns)
     for size in (10, 100, 1000):
         for nonlinear in (False, True):
@@ -108,7 +130,9 @@ def streamed(quick):
 
 def memory(quick):
     heading("Peak memory of the process", "Work", "Seconds", "Result, MB", "Peak, MB")
-    measure = "; print(time.perf_counter() - start, size, open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    measure = (
+        "; print(time.perf_counter() - start, size, open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
     for title, work in [
         ("sample(1000), 100 variables", "size = scm.parse(as_text(random_nodes(100, False))).sample(1000).nbytes"),
         ("sample(10^6), 100 variables", "size = scm.parse(as_text(random_nodes(100, False))).sample(10**6).nbytes"),
@@ -120,7 +144,14 @@ def memory(quick):
 
 
 def first_call(quick):
-    heading("The first sample of 1,000 draws in a new process, after imports, seconds", "Variables", "Equations", "scm", "NumPyro", "Ratio")
+    heading(
+        "The first sample of 1,000 draws in a new process, after imports, seconds",
+        "Variables",
+        "Equations",
+        "scm",
+        "NumPyro",
+        "Ratio",
+    )
     for size, nonlinear in (100, False), (1000, False), (100, True), (1000, True):
         setup = f"nodes = random_nodes({size}, {nonlinear}); text = as_text(nodes)\n"
         timed = "start = time.perf_counter(); {}; print(time.perf_counter() - start)"
@@ -188,15 +219,21 @@ def families(quick):
     rng, n = np.random.default_rng(0), 10**7
     for call, peer in FAMILIES.items():
         cells = []
-        for head, argument in ("param A = 1.5", lambda: 1.5), ("latent A ~ Uniform(1, 2)", lambda: rng.uniform(1, 2, n)):
-            model = scm.parse(f"{head}\nX ~ {call}")
+        fixed = "X ~ " + call.replace("floor(5 * A)", "7").replace("A", "1.5")
+        for text, argument in (
+            (fixed, lambda: 1.5),
+            (f"latent A ~ Uniform(1, 2); X ~ {call}", lambda: rng.uniform(1, 2, n)),
+        ):
+            model = scm.parse(text)
             ours = seconds(lambda m=model: m.sample(n, seed=0))
             theirs = seconds(lambda peer=peer, argument=argument: peer(rng, argument(), n), 3)
             cells += [ours / n * 1e9, theirs / n * 1e9, ratio(theirs, ours)]
         row(f"`{call}`", *cells)
 
 
-SECTIONS = {section.__name__: section for section in (continuous, networks, streamed, first_call, small, families, memory)}
+SECTIONS = {
+    section.__name__: section for section in (continuous, networks, streamed, first_call, small, families, memory)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

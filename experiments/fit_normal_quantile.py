@@ -20,7 +20,8 @@ def fit(numerator_degree, denominator_degree):
     values, scales = [exact(r) for r in nodes], [mp.mpf(1)] * POINTS
     for _ in range(5):
         rows = [
-            [r**j / (f * q) for j in range(numerator_degree + 1)] + [-(r**j) / q for j in range(1, denominator_degree + 1)]
+            [r**j / (f * q) for j in range(numerator_degree + 1)]
+            + [-(r**j) / q for j in range(1, denominator_degree + 1)]
             for r, f, q in zip(nodes, values, scales)
         ]
         solution = list(mp.qr_solve(mp.matrix(rows), mp.matrix([1 / q for q in scales]))[0])

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from scm import limits
 from scm.errors import SCMError
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 
 _PREVIEW_ROWS = 20
+_JSON_BYTES = 100  # for each value: a Python float, and its text twice
 
 Source = Annotated[str, typer.Argument(metavar="MODEL", help="A .scm, BIF, XMLBIF or JSON file, or an example's name.")]
 Do = Annotated[list[str] | None, typer.Option("--do", help="An intervention: X=1, smoke=yes or 'X ~ Bernoulli(0.5)'.")]
@@ -63,6 +65,7 @@ def sample(
             tables.write_table(frame, output)
     summary = {"n": len(frame), **frame.attrs}
     if as_json:
+        limits.require_memory(0 if output else _JSON_BYTES * frame.size, "this sample as JSON")
         _print_json(summary | ({"output": str(output)} if output else {"data": frame.to_dict("list")}))
         return
     if not output and sys.stdout.isatty():
@@ -101,7 +104,9 @@ def compare(
     treatment: str,
     outcome: str,
     n: Annotated[float, typer.Option("-n", help="Draws.")] = 1e6,
-    values: Annotated[list[str] | None, typer.Option("--value", help="Compare only this value of the treatment.")] = None,
+    values: Annotated[
+        list[str] | None, typer.Option("--value", help="Compare only this value of the treatment.")
+    ] = None,
     do: Do = None,
     params: Params = None,
     seed: Seed = None,
@@ -110,13 +115,15 @@ def compare(
     """Put seeing beside doing, and say what to adjust for."""
     with _progress("Sampling"):
         model = _model(source, do, params)
-        chosen = values and [value if treatment in model.states else _number(treatment, value) for value in values]
+        chosen = [value if treatment in model.states else _number(treatment, value) for value in values or []]
         result = model.compare(treatment, outcome, n, seed, values=chosen or None)  # type: ignore[arg-type]
     if not as_json:
         _print_table(result.rows())
         typer.echo("\n".join(result.remarks()))
         return
-    numbers = {name: array.astype(object).where(array.notnull(), None).values.tolist() for name, array in result.data.items()}
+    numbers = {
+        name: array.astype(object).where(array.notnull(), None).values.tolist() for name, array in result.data.items()
+    }
     _print_json(
         {"treatment": treatment, "outcome": outcome, **_coordinates(result.data), **numbers, **result.data.attrs}
         | {"confounded": not result.backdoor, "reason": result.backdoor.reason}

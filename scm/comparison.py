@@ -13,7 +13,6 @@ import xarray as xr
 from scm import limits
 from scm.equations.expressions import Const, Expr, Param, Var, op
 from scm.equations.queries import Query, Term, fixed_value, levels
-from scm.equations.ranges import within
 from scm.equations.system import System
 from scm.equations.worlds import Worlds, rename
 from scm.errors import SCMError, listing
@@ -70,7 +69,9 @@ class Comparison:
         from matplotlib import pyplot
 
         panels = self._panels()
-        figure, axes = pyplot.subplots(1, len(panels), figsize=(1 + 3.2 * len(panels), 3.2), squeeze=False, layout="constrained")
+        figure, axes = pyplot.subplots(
+            1, len(panels), figsize=(1 + 3.2 * len(panels), 3.2), squeeze=False, layout="constrained"
+        )
         for ax, (quantity, part) in zip(axes[0], panels):
             places = np.arange(part.sizes[self.treatment])
             for kind, offset, marker in ("seen", -0.08, "o"), ("done", 0.08, "s"):
@@ -98,11 +99,16 @@ class Comparison:
             return None
         looks, makes = values[::-1] if seen > 0 else values
         x = self.treatment
-        return f"Simpson's paradox: {quantity} is higher where {x}={looks} is seen, but higher when {x}={makes} is done."
+        return (
+            f"Simpson's paradox: {quantity} is higher where {x}={looks} is seen, but higher when {x}={makes} is done."
+        )
 
 
-def compare(system: System, graph: Graph, x: str, y: str, values: Iterable[Any] | None, n: int, seed: int) -> Comparison:
-    _, y_states = (system.equation(name).states for name in (x, y))
+def compare(
+    system: System, graph: Graph, x: str, y: str, values: Iterable[Any] | None, n: int, seed: int
+) -> Comparison:
+    for name in x, y:
+        system.equation(name)
     if x == y:
         raise SCMError(f"the treatment and the outcome must differ, but both are {x}")
     if clash := {x, y} & set(_FIELDS):
@@ -110,12 +116,14 @@ def compare(system: System, graph: Graph, x: str, y: str, values: Iterable[Any] 
     settings = _settings(system, x, values)
     worlds = Worlds(system)
     copies = [
-        worlds.enter(system.do({x: declaration(x, shown)}), f"{x}={shown}", {y}).get(y, y) for shown in settings.values()
+        worlds.enter(system.do({x: declaration(x, shown)}), f"{x}={shown}", {y}).get(y, y)
+        for shown in settings.values()
     ]
     joint = worlds.system
-    lowest = min((joint.ranges[name] or (0,))[0] for name in [y, *copies])
-    is_finite = y_states or all(within(joint.ranges[name], lowest, lowest + _MOST_OUTCOMES - 1) for name in [y, *copies])
-    outcomes = levels(joint, [y, *copies], _MOST_OUTCOMES) if is_finite and lowest > -np.inf else {}
+    try:
+        outcomes = levels(joint, [y, *copies], _MOST_OUTCOMES)
+    except SCMError:
+        outcomes = {}  # Y has too many values to list, so its means are compared.
     targets: Sequence[Expr] = [op("eq", Var(y), Const(level)) for level in outcomes] or [Var(y)]
     terms = [
         term
@@ -130,7 +138,9 @@ def compare(system: System, graph: Graph, x: str, y: str, values: Iterable[Any] 
     answers = sampled.estimate(joint, queries, n, seed, may_draw_more=False)
     coords = {x: list(settings.values())} | ({y: list(outcomes.values())} if outcomes else {})
     numbers = np.array([_numbers(answer) for answer in answers]).reshape(*map(len, coords.values()), len(_FIELDS))
-    data = xr.Dataset({f: (list(coords), numbers[..., i]) for i, f in enumerate(_FIELDS)}, coords, {"seed": seed, "n": n})
+    data = xr.Dataset(
+        {f: (list(coords), numbers[..., i]) for i, f in enumerate(_FIELDS)}, coords, {"seed": seed, "n": n}
+    )
     return Comparison(x, y, data, graph.is_backdoor(x, y), list(islice(graph.adjustment_sets(x, y), _MOST_SETS)))
 
 
@@ -141,7 +151,9 @@ def _settings(system: System, x: str, values: Iterable[Any] | None) -> dict[Any,
         try:
             return dict(levels(system, [x], limits.DISTRIBUTION_VALUES))
         except SCMError as error:
-            raise SCMError(f"compare needs a discrete treatment: {error}. Name some of its values with values=") from None
+            raise SCMError(
+                f"compare needs a discrete treatment: {error}. Name some of its values with values="
+            ) from None
     positions = [fixed_value(x, states, value).value for value in values]
     if not positions:
         raise SCMError(f"values must hold at least one value of {x}")

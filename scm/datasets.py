@@ -1,16 +1,42 @@
-"""A sample in the forms that other libraries take."""
+"""A sample as a Dataset, and in the forms that other libraries take."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from scm import limits
+from scm.equations.labels import States
 from scm.errors import SCMError
+
+
+def as_dataset(
+    names: Sequence[str],
+    columns: Mapping[str, np.ndarray],
+    states: Sequence[States | None],
+    sweeps: Mapping[str, Sequence[Any]],
+    attrs: dict[str, Any],
+) -> xr.Dataset:
+    """Each column has a line of draws for each arm."""
+    sizes = {dim: len(values) for dim, values in sweeps.items()} | {"draw": columns[names[0]].shape[-1]}
+    dims, shape = tuple(sizes), tuple(sizes.values())
+    variables = {
+        name: xr.Variable(dims, columns[name].reshape(shape), labels and {"states": list(labels)}, fastpath=True)
+        for name, labels in zip(names, states)
+    }
+    # The public constructor aligns and merges each variable, which takes longer than drawing 4,000 values of it.
+    data = xr.Dataset._construct_direct(variables, set(), sizes, attrs)
+    return data.assign_coords({dim: list(values) for dim, values in sweeps.items()}) if sweeps else data
 
 
 def to_pandas(data: xr.Dataset) -> pd.DataFrame:
     """One row a draw, with labels as categories. Each sweep's dimension becomes a column, ahead of the variables."""
     sweeps = [dim for dim in _checked(data).dims if dim != "draw"]
     sizes = {dim: data.sizes[dim] for dim in [*sweeps, "draw"]}
+    limits.require_memory(data.nbytes + 8 * len(sweeps) * math.prod(sizes.values()), "this sample as a table")
     columns = {}
     for name in [*sweeps, *data.data_vars]:
         variable = data[name].variable
@@ -35,5 +61,7 @@ def to_arviz(data: xr.Dataset) -> xr.Dataset:
 
 def _checked(data: xr.Dataset) -> xr.Dataset:
     if not isinstance(data, xr.Dataset) or "draw" not in data.dims:
-        raise SCMError(f"expected a Dataset with the dimension draw, as model.sample(n) gives, but got {type(data).__name__}")
+        raise SCMError(
+            f"expected a Dataset with the dimension draw, as model.sample(n) gives, but got {type(data).__name__}"
+        )
     return data

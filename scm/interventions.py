@@ -81,7 +81,9 @@ class Arms:
             return system.do({name: intervention(name, value) for name, value in values.items()})
 
         def keeps_natural(name: str, value: Any) -> bool:
-            return any(name in intervention(name, v).mentions for v in (value.values if isinstance(value, Sweep) else [value]))
+            return any(
+                name in intervention(name, v).mentions for v in (value.values if isinstance(value, Sweep) else [value])
+            )
 
         for name in changes:
             self.systems[0].equation(name)
@@ -94,10 +96,16 @@ class Arms:
     def _without(self, dimensions: Collection[str]) -> Arms:
         """Less the dimensions of earlier sweeps over things that are about to be overwritten."""
         points = itertools.product(*(range(size) for size in self.shape))
-        kept = [s for s, point in zip(self.systems, points) if not any(i for i, d in zip(point, self.dimensions) if d in dimensions)]
+        kept = [
+            s
+            for s, point in zip(self.systems, points)
+            if not any(i for i, d in zip(point, self.dimensions) if d in dimensions)
+        ]
         return Arms(tuple(kept), {dim: values for dim, values in self.dimensions.items() if dim not in dimensions})
 
-    def _crossed(self, changes: Mapping[str, Any], prefix: str, apply: Callable[[System, Mapping[str, Any]], System]) -> Arms:
+    def _crossed(
+        self, changes: Mapping[str, Any], prefix: str, apply: Callable[[System, Mapping[str, Any]], System]
+    ) -> Arms:
         sweeps = {name: value for name, value in changes.items() if isinstance(value, Sweep)}
         dimensions = dict(self.dimensions)
         for name, swept in sweeps.items():
@@ -108,5 +116,7 @@ class Arms:
         if (count := math.prod(map(len, dimensions.values()))) > limits.SWEEP_ARMS:
             raise SCMError(f"sweeps may cross to {limits.SWEEP_ARMS:,} arms, but these make {count:,}. Loop over some")
         points = list(itertools.product(*(swept.values for swept in sweeps.values())))
-        systems = [apply(system, {**changes, **dict(zip(sweeps, point))}) for system in self.systems for point in points]
+        systems = [
+            apply(system, {**changes, **dict(zip(sweeps, point))}) for system in self.systems for point in points
+        ]
         return Arms(tuple(systems), dimensions)

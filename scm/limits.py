@@ -25,6 +25,8 @@ def require_memory(size: int, what: str) -> None:
     if size < 2**26:
         return
     free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS") and (most := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, most - psutil.Process().memory_info().vms)  # what ulimit -v leaves
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             free = min(free, int(Path(path).read_text()))

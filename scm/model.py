@@ -9,10 +9,10 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from scm.comparison import Comparison, compare
+from scm.datasets import as_dataset
 from scm.engine import noise
 from scm.engine.pure import PureSampler, pure_sampler
 from scm.engine.runner import current_device
@@ -30,6 +30,8 @@ from scm.language.models import parse_interventions
 from scm.language.printer import Printer
 from scm.language.queries import parse_question
 from scm.tracing.functions import declaration
+
+_FORMAT_LINE = "# scm format 1"
 
 
 class Model:
@@ -54,7 +56,9 @@ class Model:
         states: Mapping[str, Iterable[Any]] | None = None,
     ) -> None:
         if not isinstance(equations, Mapping):
-            raise SCMError(f"Model takes a dict of equations, but got a {type(equations).__name__}. For text, use scm.parse")
+            raise SCMError(
+                f"Model takes a dict of equations, but got a {type(equations).__name__}. For text, use scm.parse"
+            )
         system = System.declare(
             {name: declaration(name, value) for name, value in equations.items()},
             params or {},
@@ -113,13 +117,8 @@ class Model:
         n, seed, stream = checked_count(n), noise.checked_seed(seed), noise.checked_seed(stream or 0, "stream")
         names = self._observed if variables is None else self._chosen(variables)
         columns = self._samplers(names, checked_dtype(dtype), current_device())(noise.key(seed, stream), n)
-        shape = (*self._arms.shape, n)
-        data = self._templates(names, n).copy(data={name: columns[name].reshape(shape) for name in names})
-        for name in names:
-            if states := self._first.equations[name].states:
-                data.variables[name].attrs["states"] = list(states)
-        data.attrs = {"seed": seed, "stream": stream}
-        return data
+        states = [self._first.equations[name].states for name in names]
+        return as_dataset(names, columns, states, self._arms.dimensions, {"seed": seed, "stream": stream})
 
     def sampler(self, n: int, *, variables: Iterable[str] | None = None) -> PureSampler:
         """A pure function `(key, params=None) -> (values, ok)` for jit, vmap and grad, in the caller's precision.
@@ -164,7 +163,7 @@ class Model:
         *,
         values: Iterable[Any] | None = None,
     ) -> Comparison:
-        """The outcome where each value of a discrete treatment is seen, beside where it is done; and what to adjust for."""
+        """The outcome under each value of a discrete treatment, seen and done; and what to adjust for."""
         system, count = self._only("compare"), checked_count(n, least=1)
         return compare(system, self.graph, treatment, outcome, values, count, noise.checked_seed(seed))
 
@@ -174,10 +173,13 @@ class Model:
         for name, equation in system.equations.items():
             if any(isinstance(node, Call) and not node.kernel.is_distribution for node, _ in walk(equation.expr)):
                 raise SCMError(f"the equation of {name} holds Python code that has no form as text. Pickle the model")
-        write_text(Path(path), Printer(system).model() + "\n")
+        write_text(Path(path), f"{_FORMAT_LINE}\n{Printer(system).model()}\n")
 
     def __repr__(self) -> str:
-        sweeps = [f"# swept over {dim}: {listing(values)} (the first is shown)" for dim, values in self._arms.dimensions.items()]
+        sweeps = [
+            f"# swept over {dim}: {listing(values)} (the first is shown)"
+            for dim, values in self._arms.dimensions.items()
+        ]
         return "\n".join([*sweeps, Printer(self._first).model()])
 
     def __eq__(self, other: object) -> bool:
@@ -204,17 +206,6 @@ class Model:
     def _samplers(self) -> Callable[..., Sampler]:
         systems = self._arms.systems
         return functools.lru_cache(4)(lambda names, dtype, device: Sampler(systems, names, dtype))
-
-    @functools.cached_property
-    def _templates(self) -> Callable[..., xr.Dataset]:
-        """Datasets without memory of their own. Copying one is several times quicker than building one."""
-        dims, shape = (*self._arms.dimensions, "draw"), self._arms.shape
-        coords = {dim: list(values) for dim, values in self._arms.dimensions.items()}
-
-        def template(names: tuple[str, ...], n: int) -> xr.Dataset:
-            return xr.Dataset(dict.fromkeys(names, xr.Variable(dims, np.broadcast_to(0, (*shape, n)))), coords)
-
-        return functools.lru_cache(4)(template)
 
     def _chosen(self, variables: Iterable[str]) -> tuple[str, ...]:
         names = _names(variables)

@@ -99,7 +99,9 @@ def test_continuous_quantiles(monkeypatch, key):
     for (args, depends), x in zip(runs, quantiles(monkeypatch, [call(key, *run) for run in runs])):
         has_offset = key in ("TruncatedNormal", "Uniform", "Beta", "Pareto")
         rounding = 1e-14 * np.abs(x) * (1 + 9 * has_offset) + 1e-300 + 1e-14 * (key == "TruncatedNormal")
-        assert_brackets(reference(*args), x - rounding, x + rounding, 1e-7 if args == (0.001, 1) else 1e-9, (args, depends))
+        assert_brackets(
+            reference(*args), x - rounding, x + rounding, 1e-7 if args == (0.001, 1) else 1e-9, (args, depends)
+        )
 
 
 @pytest.mark.filterwarnings("ignore:divide by zero")  # SciPy's, for Geometric(1)
@@ -131,7 +133,9 @@ def test_categorical_quantiles(monkeypatch, size):
         np.testing.assert_array_equal(k, np.where(NOISE > 0, from_below, size - 1 - from_above))
 
 
-@pytest.mark.parametrize("key", ["Normal", "Exponential", "TruncatedNormal", "Gamma", "StudentT", "Poisson", "Bernoulli"])
+@pytest.mark.parametrize(
+    "key", ["Normal", "Exponential", "TruncatedNormal", "Gamma", "StudentT", "Poisson", "Bernoulli"]
+)
 def test_single_precision_keeps_the_tails(monkeypatch, key):
     reference, cases = (CONTINUOUS | DISCRETE)[key]
     args = {"Gamma": (2.5, 3), "StudentT": (5, 0, 1), "Poisson": (35,), "Bernoulli": (1e-12,)}.get(key, cases[0])

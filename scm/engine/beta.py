@@ -30,14 +30,14 @@ class Tail(NamedTuple):
 def _stirling_error(x: jax.Array) -> jax.Array:
     """lgamma(x) less Stirling's formula. A small x is first moved up by 10."""
     small, moved = jnp.minimum(x, 10), jnp.where(x < 10, x + 10, x)
-    rising = math.prod((small + i) / (small + 10) for i in range(1, 10))
-    correction = (small + 0.5) * log(1 + 10 / small) - 10 - log(jnp.asarray(rising)) 
+    rising = math.prod(small + i for i in range(1, 10)) / (small + 10) ** 9
+    correction = (small + 0.5) * log(1 + 10 / small) - 10 - log(jnp.asarray(rising))
     return polynomial((1 / moved) ** 2, _STIRLING) / moved + jnp.where(x < 10, correction, 0)
 
 
 def log_peak(a: jax.Array, b: jax.Array) -> jax.Array:
     """The log density at the offset 0."""
-    errors = _stirling_error(jnp.stack([a + b, a, b]))
+    errors = lax.optimization_barrier([_stirling_error(x) for x in (a + b, a, b)])
     return lax.optimization_barrier(0.5 * log(a * (b / (a + b)) / math.tau) + errors[0] - errors[1] - errors[2])
 
 
@@ -60,7 +60,9 @@ def tail(a: jax.Array, b: jax.Array, peak: jax.Array, offset: jax.Array) -> Tail
     d = jnp.where(is_left, offset, -offset)
     p, q = near / (a + b), far / (a + b)
     total = q + p * jnp.exp(d)
-    pull, x, log_total = lax.optimization_barrier((-near * q * jnp.expm1(d) / total, p * jnp.exp(d) / total, log(total)))
+    pull, x, log_total = lax.optimization_barrier(
+        (-near * q * jnp.expm1(d) / total, p * jnp.exp(d) / total, log(total))
+    )
     log_density = peak - near * _deviance(-pull / near, d - log_total) - far * _deviance(pull / far, -log_total)
     # The usual switch is at x = (a + 1) / (a + b + 2). It is moved a little away from the slower fraction.
     stays = pull + 1 - 2 * x + 3 * (far - near) / (a + b + 20) > 0
@@ -108,7 +110,9 @@ def _guess(a: jax.Array, b: jax.Array, peak: jax.Array, noise: jax.Array) -> tup
     cube = 3 * log((mean_a * mean_b + root) / lead)
     is_usable = jnp.isfinite(cube) & (lead > 0) & (mean_b > 0)
     is_left = jnp.where(jnp.minimum(a, b) < 0.2, uniform.below(noise) < b / (a + b), noise > 0)
-    return lax.optimization_barrier((jnp.clip(jnp.where(is_usable, cube, jnp.where(is_left, low, high)), low, high), low, high))
+    return lax.optimization_barrier(
+        (jnp.clip(jnp.where(is_usable, cube, jnp.where(is_left, low, high)), low, high), low, high)
+    )
 
 
 @jax.custom_jvp
@@ -137,7 +141,9 @@ def quantile_offset(a: jax.Array, b: jax.Array, noise: jax.Array) -> jax.Array:
 
 
 @quantile_offset.defjvp
-def _implicit_derivative(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+def _implicit_derivative(
+    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
     a, b, noise = primals
     offset = quantile_offset(a, b, noise)
 

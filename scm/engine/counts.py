@@ -16,14 +16,17 @@ from scm.engine.special import log, log1p
 
 _SUMMED = 48
 
-# For a count k: b, the rate whose log over k + 1 is the offset, and P(k + 1) over the density, in P(K > k) = I(k + 1, b).
+# P(K > k) is the lower tail of Beta(k + 1, b) at the offset log(rate / (k + 1)).
+# For a count k, this gives b, that rate, and P(k + 1) over the offset's density.
 AsBeta = Callable[[jax.Array], tuple[jax.Array, jax.Array, jax.Array]]
 
 
 def negative_binomial(noise: jax.Array, mean: jax.Array, concentration: jax.Array) -> jax.Array:
     growth = mean / (concentration + mean)
     log_first = -concentration * log1p(mean / concentration)
-    return _quantile(noise, log_first, concentration * growth, growth, jnp.inf, lambda k: (concentration, mean, 1 / (k + 1)))
+    return _quantile(
+        noise, log_first, concentration * growth, growth, jnp.inf, lambda k: (concentration, mean, 1 / (k + 1))
+    )
 
 
 def binomial(noise: jax.Array, trials: jax.Array, success: jax.Array, failure: jax.Array) -> jax.Array:
@@ -33,12 +36,19 @@ def binomial(noise: jax.Array, trials: jax.Array, success: jax.Array, failure: j
     def as_beta(k: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         return trials - k, (trials - k) * odds, (1 + odds) / (k + 1)
 
-    rarer = _quantile(jnp.where(is_mirrored, -noise, noise), -trials * log1p(odds), trials * odds, -odds, trials, as_beta)
+    rarer = _quantile(
+        jnp.where(is_mirrored, -noise, noise), -trials * log1p(odds), trials * odds, -odds, trials, as_beta
+    )
     return jnp.where(is_mirrored, trials - rarer, rarer)
 
 
 def _quantile(
-    noise: jax.Array, log_first: jax.Array, start: jax.Array, growth: jax.Array, most: jax.Array | float, as_beta: AsBeta
+    noise: jax.Array,
+    log_first: jax.Array,
+    start: jax.Array,
+    growth: jax.Array,
+    most: jax.Array | float,
+    as_beta: AsBeta,
 ) -> jax.Array:
     """Adds up the first probabilities; then brackets the units that lie beyond them, or too far out for a sum."""
     mass, start, growth, noise = lax.optimization_barrier((jnp.exp(log_first), start, growth, noise))
@@ -90,6 +100,6 @@ def _bracketed(
         reach = jnp.minimum(stride, jnp.floor((high - low) / 2))
         return low, high, jnp.where(reaches, high - reach, low + reach), 2 * stride, count + 1
 
-    first = low, high, guess, jnp.ones((), noise.dtype), jnp.int32(0)
+    first: tuple[jax.Array, ...] = low, high, guess, jnp.ones((), noise.dtype), jnp.int32(0)
     low, high, *_ = lax.while_loop(lambda state: is_open(*state[:2]).any() & (state[4] < 130), narrow, first)
     return jnp.where(is_open(low, high), jnp.nan, high)

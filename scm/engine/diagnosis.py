@@ -43,7 +43,8 @@ class _Probe:
         if math.isfinite(value) and equation.states:
             return f"got {_shown(value)}, but expected the position of one of its {len(equation.states)} labels"
         if math.isfinite(value):
-            return f"overflow: {value:.6g} is beyond {largest_integer(self._dtype):,}, the most that {self._dtype} counts exactly"
+            most = largest_integer(self._dtype)
+            return f"overflow: {value:.6g} is beyond {most:,}, the most that {self._dtype} counts exactly"
         while True:
             parts, values = self._used(expr)
             # An infinite argument is legitimate in places, so a NaN is followed first.

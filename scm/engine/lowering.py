@@ -17,15 +17,20 @@ from scm.equations.ranges import range_of, within
 from scm.equations.system import System
 
 _COUNTS = ("Poisson", "Binomial", "NegativeBinomial2")
+_BOUNDED = ("Bernoulli", "DiscreteUniform", "Uniform")
 
 
 @dataclass(frozen=True)
 class Lowered:
-    """`outputs` are slots. If `is_checked`, the last is an extra one that is NaN for each unit with a fault."""
+    """`outputs` are slots. If `is_checked`, the last is an extra one that is NaN for each unit with a fault.
+
+    If `is_tables`, the rows only draw from probability tables, so every value is a small integer.
+    """
 
     rows: list[Row]
     outputs: list[int]
     is_checked: bool
+    is_tables: bool
 
 
 def largest_integer(dtype: Any) -> int:
@@ -33,7 +38,9 @@ def largest_integer(dtype: Any) -> int:
     return 2 ** (np.finfo(dtype).nmant + 1) - 1
 
 
-def lower(system: System, names: Sequence[str], dtype: Any, x64: bool = True, params: Mapping[str, Any] | None = None) -> Lowered:
+def lower(
+    system: System, names: Sequence[str], dtype: Any, x64: bool = True, params: Mapping[str, Any] | None = None
+) -> Lowered:
     """`params` overrides the system's values, and may hold tracers."""
     lowering = _Lowering(system, largest_integer(dtype), x64, params or {})
     unchecked: list[int] = []
@@ -47,7 +54,8 @@ def lower(system: System, names: Sequence[str], dtype: Any, x64: bool = True, pa
                 spare = [ZERO] * (shapes.CHECKED_TERMS - len(unchecked))
                 check, unchecked = lowering.table.append(Row(shapes.CHECK, [check, *unchecked, *spare])), []
     outputs = [lowering.slots[name] for name in names] + [check] * (check != ZERO)
-    return Lowered(lowering.table.rows, outputs, check != ZERO)
+    is_tables = check == ZERO and lowering.has_tables and all(within(system.ranges[name], 0, 2**22) for name in needed)
+    return Lowered(lowering.table.rows, outputs, check != ZERO, is_tables)
 
 
 def _is_known(value: Value) -> bool:
@@ -62,21 +70,21 @@ class _Lowering:
     def __init__(self, system: System, largest: int, x64: bool, params: Mapping[str, Any]) -> None:
         self._system, self._largest, self._x64 = system, largest, x64
         self._params = {**{name: np.float64(value) for name, value in system.params.items()}, **params}
-        self._doubts = 0  # counts the values so far that may be NaN where a position is wanted
+        self._sure: Row | None = None  # the latest draw that can have no fault
+        self.has_tables = False
         self.table = Table()
         self.slots: dict[str, int] = {}
 
     def define(self, name: str) -> bool:
-        """Write a variable's rows. Returns whether it is a finite state that no unit can find fault with."""
+        """Write a variable's rows. Returns whether it is sure to be finite when its parents are."""
         equation, bounds = self._system.equations[name], self._system.ranges[name]
-        doubts, value = self._doubts, self._value(equation.expr)
+        value = self._value(equation.expr)
         if equation.states:
             value = self._guarded(equation.expr, value, 0, len(equation.states) - 1)
         elif bounds and not within(bounds, -self._largest, self._largest):
             value = self._guarded(equation.expr, value, -self._largest, self._largest)
         self.slots[name] = self.table.write(value)
-        is_searched = isinstance(value, Row) and value.shape[0] == "search" and self._doubts == doubts
-        return is_searched or (isinstance(equation.expr, Const) and within(bounds, 0, 2**16))
+        return value is self._sure or (_is_known(value) and abs(value) < 1e38)
 
     def _value(self, expr: Expr) -> Value:
         match expr:
@@ -122,7 +130,6 @@ class _Lowering:
     def _guarded(self, expr: Expr, value: Value, low: int, high: int) -> Value:
         if within(range_of(expr, self._system.ranges), low, high):
             return value
-        self._doubts += 1
         bounds = np.float64(low), np.float64(high)
         if is_number(value):
             return OPERATIONS["guard"](_library([value]), value, *bounds)
@@ -132,7 +139,6 @@ class _Lowering:
         """The position in a flat table whose rows are `stride` long."""
         terms = []
         for index, size in zip(reversed(indices), reversed(sizes)):
-            self._doubts += not isinstance(index, Var)
             value = self.table.leaf(self._guarded(index, self._value(index), 0, size - 1))
             terms.append((float(stride), self.table.write(value) if is_number(value) else value.slots[0]))
             stride *= size
@@ -160,7 +166,7 @@ class _Lowering:
         if family.key == "Categorical" and (table := as_table(draw.args)):
             indices, probs = table
             if np.all(family.accepts(list(np.moveaxis(probs, -1, 0)))):
-                return self._search(address, indices, probs.shape[:-1], *tabulation.categorical(probs))
+                return self._from_table(address, indices, probs)
         args = [self._value(arg) for arg in draw.args]
         if family.key == "Normal" and is_number(scale := args[1]):
             # The check of the variable catches a location that is not finite.
@@ -170,13 +176,39 @@ class _Lowering:
             return total
         if family.name in _COUNTS and all(map(_is_known, args)) and family.accepts(args):  # noqa: SIM102
             if tabulated := tabulation.counts(family.key, *map(float, args)):
-                first, _, rows = tabulated
-                return Sum(float(first), [(1.0, self._search(address, (), (), tabulated[1], rows, unrolled=False))])
+                first, steps, rows = tabulated
+                # Not unrolled, so that another rate needs no other program.
+                return Sum(float(first), [(1.0, self._search(address, (), (), steps, rows, unrolled=False))])
         args = [self.table.leaf(arg) for arg in args]
         if (curve := self._curve(draw, args)) is not None:
-            return replace(self.table.node(("curve", family.key), args), array=curve, noise=Noise.NORMAL, address=address)
+            return replace(
+                self.table.node(("curve", family.key), args), array=curve, noise=Noise.NORMAL, address=address
+            )
         kind = Noise.NORMAL if family.key in quantiles.TAKES_NORMAL_NOISE else Noise.UNIFORM
-        return replace(self.table.node(("draw", family.key), args), noise=kind, address=address)
+        row = replace(self.table.node(("draw", family.key), args), noise=kind, address=address)
+        if family.name in _BOUNDED and all(_is_known(arg) and abs(arg) < 1e37 for arg in args) and family.accepts(args):
+            self._sure = row
+        return row
+
+    def _from_table(self, address: noise.Words, indices: Sequence[Expr], probs: np.ndarray) -> Row:
+        sizes, self.has_tables = probs.shape[:-1], True
+        if (
+            not indices and len(probs) <= shapes.COUNTED_THRESHOLDS + 1
+        ):  # Reading a table would cost more than the noise.
+            thresholds = [*tabulation.categorical(probs)[1], *[np.inf] * shapes.COUNTED_THRESHOLDS]
+            row = self.table.node(("count",), thresholds[: shapes.COUNTED_THRESHOLDS])
+            row.noise, row.address = Noise.UNIFORM, address
+        elif np.count_nonzero(probs) == math.prod(sizes):  # Large networks are full of such deterministic tables.
+            row = replace(
+                self.table.node(("lookup",), [self._index(indices, sizes, 1)]), array=probs.argmax(-1).ravel()
+            )
+        else:
+            row = self._search(address, indices, sizes, *tabulation.categorical(probs))
+        if all(
+            isinstance(i, Var) and within(self._system.ranges[i.name], 0, size - 1) for i, size in zip(indices, sizes)
+        ):
+            self._sure = row
+        return row
 
     def _curve(self, draw: Draw, args: list[Value]) -> np.ndarray | None:
         family = quantiles.BETA_LIKE.get(draw.family.key)
@@ -185,7 +217,13 @@ class _Lowering:
         return tabulation.curve(*family.shapes(*map(float, fixed)))
 
     def _search(
-        self, address: noise.Words, indices: Sequence[Expr], sizes: Sequence[int], steps: int, rows: np.ndarray, unrolled: bool = True
+        self,
+        address: noise.Words,
+        indices: Sequence[Expr],
+        sizes: Sequence[int],
+        steps: int,
+        rows: np.ndarray,
+        unrolled: bool = True,
     ) -> Row:
         index = self._index(indices, sizes, 2**steps - 1)
         head = ("search", steps if unrolled and steps <= shapes.UNROLLED_STEPS else None)

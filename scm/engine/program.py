@@ -16,7 +16,8 @@ from scm.engine.rows import Noise
 from scm.engine.shapes import Shape
 
 _KEPT_PROGRAMS = 64
-_CPU_OPTIONS = {
+_LEAST = 2**12, 2**15, 2**16  # rows, slots and numbers: room for most models in one program
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # The runner has its own threads. Barriers keep loops short enough for the processor to overlap their iterations.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
@@ -73,7 +74,9 @@ def header(key: noise.Words, start: int, rows: int, tiles: int, output_lines: in
     return np.array([*key, *noise.words(start // 2), rows, tiles, output_lines], np.uint32)
 
 
-def _run(branches: Branches, state: jax.Array, table: jax.Array, slots: jax.Array, pool: jax.Array, head: jax.Array) -> jax.Array:
+def _run(
+    branches: Branches, state: jax.Array, table: jax.Array, slots: jax.Array, pool: jax.Array, head: jax.Array
+) -> jax.Array:
     key, high, low = (head[0], head[1]), head[2], head[3]
     rows, tiles, output_lines = head[4:].astype(np.int32)
 
@@ -101,6 +104,7 @@ class Frame:
     storage: np.dtype
     dtype: np.dtype
     device: Any
+    is_cpu: bool
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,9 @@ def program_for(branches: Branches, frame: Frame, sizes: Sequence[int]) -> Progr
     """A program that can run such a table: one compiled earlier, if any has these shapes and room enough."""
     with _lock:
         for program in _programs:
-            has_room = all(needed <= size <= 64 * max(needed, least) for needed, size, least in zip(sizes, program.sizes, _LEAST))
+            has_room = all(
+                needed <= size <= 64 * max(needed, least) for needed, size, least in zip(sizes, program.sizes, _LEAST)
+            )
             if program.frame == frame and has_room and program.branches.covers(branches):
                 return program
         _programs.insert(0, _compile(branches, frame, sizes))
@@ -127,23 +133,23 @@ def program_for(branches: Branches, frame: Frame, sizes: Sequence[int]) -> Progr
         return _programs[0]
 
 
-_LEAST = 2**12, 2**15, 2**16
-
-
 def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program:
     # With these always there, setting a variable to a constant needs no new program.
     branches = Branches(
-        tuple(dict.fromkeys([shapes.AFFINE, shapes.CHECK, *branches.shapes])), tuple(sorted({Noise.NONE, *branches.noises}))
+        tuple(dict.fromkeys([shapes.AFFINE, shapes.CHECK, *branches.shapes])),
+        tuple(sorted({Noise.NONE, *branches.noises})),
     )
     sizes = tuple(max(least, 2 << size.bit_length()) for size, least in zip(needed, _LEAST))
     placed = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.SingleDeviceSharding(frame.device))
     with jax.enable_x64(True), jax.disable_jit(False):
-        options = _CPU_OPTIONS if frame.device.platform == "cpu" else {}
-        lowered = jax.jit(functools.partial(_run, branches), donate_argnums=0, compiler_options=options).lower(
+        lowered = jax.jit(functools.partial(_run, branches), donate_argnums=0).lower(
             placed((frame.capacity, frame.block), frame.storage),
             placed((sizes[0], layout.ADDRESS + 2), np.int32),
             placed((sizes[1],), np.int32),
             placed((sizes[2],), frame.dtype),
             placed(header((0, 0), 0, 0, 0, 0).shape, np.uint32),
         )
-        return Program(branches, frame, sizes, lowered.compile())
+        options = dict(_CPU_OPTIONS) if frame.is_cpu else {}
+        if options and "atan" in lowered.as_text():
+            del options["xla_cpu_prefer_vector_width"]  # At that width, JAX 0.10 computes wrong arc tangents.
+        return Program(branches, frame, sizes, lowered.compile(options))

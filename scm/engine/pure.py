@@ -30,7 +30,9 @@ def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
         lowered = lower(system, names, real, real == np.float64, params)
         layout = Layout.of(lowered)
         branches = Branches(layout.shapes, layout.noises)
-        table, slots, pool = map(jnp.asarray, layout.arrays(branches.shapes, branches.noises, layout.sizes, layout.width, real))
+        table, slots, pool = map(
+            jnp.asarray, layout.arrays(branches.shapes, branches.noises, layout.sizes, layout.width, real)
+        )
 
         def step(state: jax.Array, row: jax.Array) -> tuple[jax.Array, None]:
             return run_row(branches, state, row, slots, pool, (key[0], key[1]), (0, 0)), None
@@ -55,7 +57,9 @@ def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
 
 
 def _key_words(key: Any) -> jax.Array:
-    if not hasattr(key, "dtype") or not (jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) or key.dtype == np.uint32):
+    if not hasattr(key, "dtype") or not (
+        jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) or key.dtype == np.uint32
+    ):
         raise SCMError(f"expected a key such as jax.random.key(0), but got {key!r}")
     data = jax.random.key_data(key)
     if data.shape != (2,):

@@ -49,7 +49,9 @@ BETA_LIKE = {
 
 
 def _through_beta(family: BetaLike, noise: Array, *args: Array) -> Array:
-    a, b = (jnp.broadcast_to(shape, noise.shape).astype(noise.dtype) for shape in family.shapes(*args[: family.shape_count]))
+    a, b = (
+        jnp.broadcast_to(shape, noise.shape).astype(noise.dtype) for shape in family.shapes(*args[: family.shape_count])
+    )
     return family.from_offset(beta.quantile_offset(a, b, noise), *args)
 
 

@@ -83,7 +83,11 @@ class Table:
 
     def leaf(self, value: Value) -> Value:
         """A number, or a row that only reads a slot."""
-        return value if is_number(value) or (isinstance(value, Row) and value.shape is SLOT) else reading(self.write(value))
+        return (
+            value
+            if is_number(value) or (isinstance(value, Row) and value.shape is SLOT)
+            else reading(self.write(value))
+        )
 
     def scaled(self, weight: Any, value: Value) -> Sum:
         """A weight is never spread over a sum: that would round 0.1 * (a - b) to other than 0 where a equals b."""

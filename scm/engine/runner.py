@@ -21,9 +21,10 @@ from scm.equations.system import System
 
 Consumer = TypeVar("Consumer", bound=Callable[[int, np.ndarray], None])
 
-BLOCK = 2048
+_CPU_BLOCK = 1024
 _LEAST_LINES = 256
-_STATE_VALUES = {"cpu": 2**22, "accelerator": 2**27}
+_CPU_STATE_VALUES, _DEVICE_STATE_VALUES = 2**22, 2**24
+_THREAD_WORK = 2**18  # rows times draws that make a thread worth starting
 _BATCH_WORK = 2**19  # rows times draws in one call: enough to hide the call's own cost
 
 _idle_states: collections.deque[tuple[Frame, jax.Array]] = collections.deque(maxlen=4)
@@ -57,19 +58,21 @@ class Plan:
         self._frame = frame = _frame(layout, dtype)
         compiled = program.program_for(Branches(layout.shapes, layout.noises), frame, layout.sizes)
         self._run, self._tiles = compiled.run, layout.most_tiles(frame.capacity)
-        arrays = layout.arrays(compiled.branches.shapes, compiled.branches.noises, compiled.sizes, frame.capacity, dtype)
+        arrays = layout.arrays(
+            compiled.branches.shapes, compiled.branches.noises, compiled.sizes, frame.capacity, dtype
+        )
         with jax.enable_x64(True):
             self._arrays = jax.device_put(arrays, frame.device)
 
     def stream(self, key: Words, start: int, stop: int, consumer: Callable[[], Consumer]) -> list[Consumer]:
-        """Hand draws `start` to `stop` to one new consumer on each thread, and return those in the order of their draws.
+        """Hand draws `start` to `stop` to a new consumer on each thread, and return those in their draws' order.
 
         A consumer is called with the index of a batch's first draw and a line of values for each name. The values
         are valid only during the call.
         """
         block = self._frame.block
         first, last = start // block, -(-stop // block)
-        is_worth = (last - first) * block * self.rows // 2**18 if self._frame.device.platform == "cpu" else 1
+        is_worth = (last - first) * block * self.rows // _THREAD_WORK if self._frame.is_cpu else 1
         workers = max(1, min(is_worth, last - first, cores()))
         cuts = [start, *((first + (last - first) * i // workers) * block for i in range(1, workers)), stop]
         consumers, halt = [consumer() for _ in range(workers)], threading.Event()
@@ -100,9 +103,11 @@ class Plan:
             offset = draw % self._frame.block
             return self._batch(state, key, draw - offset, 1)[: len(self.names), offset].tolist()
 
-    def _work(self, key: Words, start: int, stop: int, consume: Callable[[int, np.ndarray], None], halt: threading.Event) -> None:
+    def _work(
+        self, key: Words, start: int, stop: int, consume: Callable[[int, np.ndarray], None], halt: threading.Event
+    ) -> None:
         block = self._frame.block
-        tiles = max(1, min(self._tiles, _BATCH_WORK // (self.rows * block)))
+        tiles = max(1, min(self._tiles, _BATCH_WORK // (self.rows * block))) if self._frame.is_cpu else self._tiles
         with self._state() as state:
             for at in range(start - start % block, stop, tiles * block):
                 if halt.is_set():
@@ -117,7 +122,7 @@ class Plan:
     def _batch(self, state: list[jax.Array], key: Words, start: int, tiles: int) -> np.ndarray:
         lines = self._outputs * self._tiles
         state[0] = self._run(state[0], *self._arrays, program.header(key, start, self.rows, tiles, lines))
-        outputs = _view(state[0]) if self._frame.device.platform == "cpu" else np.asarray(state[0][:lines])
+        outputs = np.asarray(state[0] if self._frame.is_cpu else state[0][:lines])
         return outputs[:lines].reshape(self._outputs, -1)
 
     @contextlib.contextmanager
@@ -130,23 +135,23 @@ class Plan:
             if at is not None:
                 del _idle_states[at]
         with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
-            state = state or [jax.device_put(np.zeros((frame.capacity, frame.block), frame.storage), frame.device, may_alias=False)]
+            state = state or [
+                jax.device_put(np.zeros((frame.capacity, frame.block), frame.storage), frame.device, may_alias=False)
+            ]
             yield state
         with _idle_lock:
             _idle_states.append((frame, state[0]))
 
 
-def _view(array: jax.Array) -> np.ndarray:
-    return np.asarray(array)
+def _is_cpu(device: Any) -> bool:
+    return device.platform == "cpu"
 
 
 def _frame(layout: Layout, dtype: np.dtype) -> Frame:
     device = current_device()
     capacity = max(_LEAST_LINES, 1 << (layout.width + 8).bit_length())
-    if device.platform == "cpu":
-        block = min(BLOCK, max(128, _STATE_VALUES["cpu"] // capacity))
-    else:
-        block = _STATE_VALUES["accelerator"] // capacity
+    is_cpu = _is_cpu(device)
+    block = max(128, min(_CPU_BLOCK, _CPU_STATE_VALUES // capacity) if is_cpu else _DEVICE_STATE_VALUES // capacity)
     limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")
-    # Where nothing needs checking, every value is a small integer, and narrow lines stay in cache longer.
-    return Frame(capacity, block, dtype if layout.lowered.is_checked else np.dtype("float32"), dtype, device)
+    # Narrow lines stay in cache longer.
+    return Frame(capacity, block, np.dtype("float32") if layout.lowered.is_tables else dtype, dtype, device, is_cpu)

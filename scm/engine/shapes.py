@@ -22,6 +22,7 @@ SLOT: Shape = ("slot",)
 NUMBER: Shape = ("number",)
 NOISE: Shape = ("noise",)
 AFFINE_TERMS, CHECKED_TERMS, INDEX_TERMS, UNROLLED_STEPS = 4, 8, 3, 3
+COUNTED_THRESHOLDS = 3
 
 _TERM: Shape = ("op", "mul", NUMBER, SLOT)
 AFFINE: Shape = ("op", "add", NUMBER, *[_TERM] * AFFINE_TERMS, ("op", "mul", NUMBER, NOISE))
@@ -39,7 +40,9 @@ def _numbers_in(shape: Any) -> int:
 
 
 class Evaluation:
-    def __init__(self, shape: Shape, slot: Callable[[int], jax.Array], pool: jax.Array, start: jax.Array, noise: jax.Array) -> None:
+    def __init__(
+        self, shape: Shape, slot: Callable[[int], jax.Array], pool: jax.Array, start: jax.Array, noise: jax.Array
+    ) -> None:
         self._slot, self._pool, self._start, self._noise = slot, pool, start, noise
         self._slots_read = self._numbers_read = 0
         self._array_start = start + _numbers_in(shape)
@@ -70,6 +73,9 @@ class Evaluation:
             case ("lookup", part):
                 index = lax.stop_gradient(self._evaluate(part))
                 return self._read(self._array_start + _integer(index)) + 0 * index
+            case ("count", *thresholds):
+                level = -1 / self._noise
+                return jnp.asarray(sum((self._evaluate(part) < level).astype(level.dtype) for part in thresholds))
             case ("search", steps, *parts):
                 return self._search(steps, *(lax.stop_gradient(self._evaluate(part)) for part in parts))
             case ("call", function, size, *parts):

@@ -1,4 +1,4 @@
-"""Quantile functions tabulated once, for arguments that are the same for every unit. Each gives what the formula gives."""
+"""Quantile functions tabulated once, for arguments that are the same for every unit."""
 
 import functools
 import math

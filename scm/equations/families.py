@@ -98,7 +98,10 @@ _STANDARD = {"loc": 0, "scale": 1}
 FAMILIES = {
     family.key: family
     for family in [
-        *(Family(key, _STANDARD, _LOCATED) for key in ("Normal", "LogNormal", "Laplace", "Logistic", "Gumbel", "Cauchy")),
+        *(
+            Family(key, _STANDARD, _LOCATED)
+            for key in ("Normal", "LogNormal", "Laplace", "Logistic", "Gumbel", "Cauchy")
+        ),
         Family("HalfNormal", {"scale": 1}, [_nonnegative("scale")]),
         Family(
             "TruncatedNormal",
@@ -112,7 +115,9 @@ FAMILIES = {
         Family("Gamma", {"concentration": None, "rate": 1}, [_shape("concentration"), _positive("rate")]),
         Family("Chi2", {"df": None}, [_shape("df")]),
         Family(
-            "Beta", {"concentration1": None, "concentration0": None}, [_shape("concentration1"), _shape("concentration0")]
+            "Beta",
+            {"concentration1": None, "concentration0": None},
+            [_shape("concentration1"), _shape("concentration0")],
         ),
         Family("StudentT", {"df": None, **_STANDARD}, [_shape("df"), *_LOCATED]),
         Family("Bernoulli", {"probs": None}, [_PROBABILITY], lambda _: (0, 1)),
@@ -144,7 +149,10 @@ FAMILIES = {
         Family("Geometric", {"probs": None}, [Rule(("probs",), "in (0, 1]", lambda p: (p > 0) & (p <= 1))], _counts),
         Family("GeometricLogits", {"logits": None}, [_LOGITS], _counts),
         Family(
-            "NegativeBinomial2", {"mean": None, "concentration": None}, [_size("mean"), _shape("concentration")], _counts
+            "NegativeBinomial2",
+            {"mean": None, "concentration": None},
+            [_size("mean"), _shape("concentration")],
+            _counts,
         ),
     ]
 }

@@ -30,7 +30,9 @@ class Operation:
     kind: Kind = "real"
 
     def __call__(self, xp: Any, *args: Any) -> Any:
-        return functools.reduce(functools.partial(self.apply, xp), args) if self.arity is None else self.apply(xp, *args)
+        return (
+            functools.reduce(functools.partial(self.apply, xp), args) if self.arity is None else self.apply(xp, *args)
+        )
 
 
 def _library(name: str, arity: int | None = 1, kind: Kind = "real") -> Operation:

@@ -3,11 +3,12 @@
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from scm.equations.expressions import Const, Expr, Var, op
+from scm.equations.expressions import Const, Expr, Param, Var, op, rewrite
 from scm.equations.labels import States, position_of
+from scm.equations.ranges import Range
 from scm.equations.system import System, plain
 from scm.errors import SCMError
 
@@ -51,11 +52,25 @@ def levels(system: System, copies: Sequence[str], most: int) -> dict[int, object
     """The values that a finite variable can take in any of its copies, each with its label or itself."""
     if states := system.equation(copies[0]).states:
         return dict(enumerate(states))
-    ranges = [system.ranges[name] or (-math.inf, math.inf) for name in copies]
+    known = _ranges_at_params(system, copies)
+    ranges = [known[name] or (-math.inf, math.inf) for name in copies]
     low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
     if not high - low < most:
         raise SCMError(
             f"{copies[0]} must have labels or at most {most} whole values for this, but it is "
-            f"{'continuous' if system.ranges[copies[0]] is None else f'a whole number from {low:g} to {high:g}'}"
+            f"{'continuous' if known[copies[0]] is None else f'a whole number from {low:g} to {high:g}'}"
         )
     return {value: value for value in range(math.ceil(low), math.floor(high) + 1)}
+
+
+def _ranges_at_params(system: System, names: Sequence[str]) -> dict[str, Range]:
+    """Ranges with the params' values put in, by which Binomial(n, p) is finite."""
+    values = {Param(name): Const(int(value) if value.is_integer() else value) for name, value in system.params.items()}
+    if not values:
+        return system.ranges
+
+    def filled(node: Expr) -> Expr:
+        return values[node] if isinstance(node, Param) else node
+
+    needed = {name: system.equations[name] for name in system.ancestors(names)}
+    return System({name: replace(e, expr=rewrite(e.expr, filled)) for name, e in needed.items()}).ranges

@@ -60,7 +60,7 @@ def _of_operation(expr: Op, variables: Mapping[str, Range]) -> Range:
             return 0, len(expr.args) - 2
         case "floordiv", _:
             (low, high), divisor = (_interval(arg, variables) for arg in expr.args)
-            return (min(low, 0), max(high, 0)) if divisor[0] >= 1 else _ANY
+            return (min(low if low % 1 == 0 else low - 1, 0), max(high, 0)) if divisor[0] >= 1 else _ANY
         case _, "step":
             return range_of(expr.args[0], variables) or _ANY
         case "if", _:

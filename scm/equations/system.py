@@ -29,7 +29,7 @@ class Equation:
 
     @functools.cached_property
     def parents(self) -> tuple[str, ...]:
-        names = {}
+        names: dict[str, None] = {}
         for size, (node, depth) in enumerate(walk(self.expr)):
             if isinstance(node, Var):
                 names[node.name] = None

@@ -85,7 +85,9 @@ def _declare(network: Network, block: _Block) -> None:
             raise SCMError(f"expected type discrete [2] {{yes, no}}; for {name}, but got {' '.join(words[:12])}")
         labels = _unquoted(words[opening + 1 : -1])
         if len(labels) != int(size[1]):
-            raise SCMError(f"{name} declares {size[1]} states, but lists {len(labels)}. A label with spaces needs quotes")
+            raise SCMError(
+                f"{name} declares {size[1]} states, but lists {len(labels)}. A label with spaces needs quotes"
+            )
         network.declare(name, labels)
     except SCMError as error:
         raise error_at(Place(line), str(error)) from None

@@ -45,7 +45,9 @@ def read_system(path: Path) -> System:
         if suffix not in _READERS:
             raise SCMError(f"expected a name that ends in {listing(_READERS)}, with or without .gz")
         if len(content) > limits.FILE_BYTES:
-            raise SCMError(f"a file may hold {limits.FILE_BYTES // 2**20} MiB, unzipped. Build a larger model in Python")
+            raise SCMError(
+                f"a file may hold {limits.FILE_BYTES // 2**20} MiB, unzipped. Build a larger model in Python"
+            )
         return _READERS[suffix](content)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1

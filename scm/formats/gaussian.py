@@ -27,7 +27,9 @@ def parse(content: bytes) -> System:
     system = System({name: _equation(name, cpds) for name in nodes})
     arcs = {(parent, name) for name, equation in system.equations.items() for parent in equation.parents}
     stated = network.get("arcs", [list(arc) for arc in arcs])
-    if odd := sorted({str(list(arc)) for arc in arcs} ^ set(map(str, stated if isinstance(stated, list) else [stated]))):
+    if odd := sorted(
+        {str(list(arc)) for arc in arcs} ^ set(map(str, stated if isinstance(stated, list) else [stated]))
+    ):
         raise SCMError(f'"arcs" and the coefficients must agree, but only one has {listing(odd)}')
     return system
 

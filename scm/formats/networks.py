@@ -34,7 +34,9 @@ class Network:
             raise SCMError(f"the table of {name} names a parent twice: {listing(parents)}")
         shape = tuple(len(self.states[each]) for each in [*parents, name])
         if math.prod(shape) > limits.TABLE_ENTRIES or len(parents) > 30:
-            raise SCMError(f"a table may have {limits.TABLE_ENTRIES:,} entries and 30 parents, but that of {name} has more")
+            raise SCMError(
+                f"a table may have {limits.TABLE_ENTRIES:,} entries and 30 parents, but that of {name} has more"
+            )
         return shape
 
     def row_name(self, parents: Sequence[str], index: Sequence[int]) -> str:
@@ -50,8 +52,12 @@ class Network:
                 f"but {listing(table[index].tolist())} sum to {table[index].sum():.6g}"
             )
         indices = tuple(map(Var, parents))
-        columns: list[Expr] = [Lookup(column, indices) if parents else Const(float(column)) for column in np.moveaxis(table, -1, 0)]
-        self._equations[name] = Equation(Draw(FAMILIES["Categorical"], tuple(columns), name, "0"), self.states[name], place=place)
+        columns: list[Expr] = [
+            Lookup(column, indices) if parents else Const(float(column)) for column in np.moveaxis(table, -1, 0)
+        ]
+        self._equations[name] = Equation(
+            Draw(FAMILIES["Categorical"], tuple(columns), name, "0"), self.states[name], place=place
+        )
 
     def system(self) -> System:
         if not self.states:

@@ -12,7 +12,7 @@ from scm.formats.networks import Network, numbers
 
 def parse(content: bytes) -> System:
     try:
-        root = ElementTree.fromstring(content)
+        root = ElementTree.fromstring(content.lstrip(b" \t\r\n"))
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise SCMError(f"this is not well-formed XML: {error}") from None
     for element in root.iter():

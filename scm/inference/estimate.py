@@ -45,7 +45,7 @@ class Estimate:
         lines = []
         for index in np.ndindex(self.value.shape):
             where = ", ".join(f"{dim}={self.value[dim].values[at]}" for dim, at in zip(self.value.dims, index))
-            lines.append(f"{where}: {with_error(self.value.values[index], self.stderr.values[index])}")
+            lines.append(f"{where}: {with_error(self.value.item(*index), self.stderr.item(*index))}")
         return "\n".join(lines)
 
 

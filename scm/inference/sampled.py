@@ -38,7 +38,9 @@ class RarelySeen(Unseen, TooFewDraws):
     pass
 
 
-def estimate(system: System, queries: Sequence[Query], n: int, seed: int, may_draw_more: bool) -> list[Estimate | SCMError]:
+def estimate(
+    system: System, queries: Sequence[Query], n: int, seed: int, may_draw_more: bool
+) -> list[Estimate | SCMError]:
     """Each query's answer on the same draws, or the reason why it has none."""
     lines = _Lines(system)
     sources = [[lines.source(term) for term in query.terms] for query in queries]
@@ -49,7 +51,9 @@ def estimate(system: System, queries: Sequence[Query], n: int, seed: int, may_dr
         for part in stream(plan, noise.key(seed), done, n, lambda: _Tally(sources)):
             for total, moments in zip(totals.moments, part.moments):
                 total.merge(moments)
-        answers = [_answer(_Run(system, noisy, query, moments, n, seed)) for query, moments in zip(queries, totals.moments)]
+        answers = [
+            _answer(_Run(system, noisy, query, moments, n, seed)) for query, moments in zip(queries, totals.moments)
+        ]
         is_affordable = 10 * n <= _MOST_DRAWS and 10 * n * plan.rows <= _MOST_WORK
         if not (may_draw_more and is_affordable and any(isinstance(answer, TooFewDraws) for answer in answers)):
             return answers
@@ -157,7 +161,7 @@ def _estimate(run: _Run) -> Estimate:
 
     for divisor in _divisors(query.formula):
         value, stderr = propagated(divisor)
-        if 0 < stderr and abs(value) < 3 * stderr:
+        if stderr > 0 and abs(value) < 3 * stderr:
             raise TooFewDraws(
                 f"{query.text} divides by, or takes the log of, {value:.3g} ± {stderr:.2g}, which {run.n:,} draws "
                 "cannot tell from 0. Raise n"
@@ -196,7 +200,9 @@ def _require_enough(run: _Run, term: Term, index: int) -> None:
 
 def _pins_a_real(condition: Expr, system: System) -> bool:
     equalities = [node for node, _ in walk(condition) if isinstance(node, Op) and node.name == "eq"]
-    return any(range_of(a, system.ranges) is None and not isinstance(a, Const) for node in equalities for a in node.args)
+    return any(
+        range_of(a, system.ranges) is None and not isinstance(a, Const) for node in equalities for a in node.args
+    )
 
 
 def _divisors(formula: Expr) -> list[Expr]:

@@ -88,7 +88,9 @@ def _bind(resolver: Resolver, node: Node, defaults: Mapping[str, object]) -> dic
 
 def _addressed(resolver: Resolver, node: Node, family: Family, args: list[Expr]) -> Draw:
     if resolver.owner is None:
-        raise resolver.fail(node, f"a query cannot draw from {node.value} outside do(). Give it a variable in the model")
+        raise resolver.fail(
+            node, f"a query cannot draw from {node.value} outside do(). Give it a variable in the model"
+        )
     for child in node.children:
         if child.kind == "keyword" and child.value == "noise":
             return Draw(family, tuple(args), resolver.owner, str(tables.literal(child.children[0])))

@@ -88,8 +88,10 @@ class Printer:
             case Draw():
                 return self._draw(expr, None)
             case Lookup(entries, (Var(name) as index,)) if (
-                states := self._states(index)
-            ) and not labels.spell_positions(states) and entries.tolist() == labels.spelled_numbers(states):
+                (states := self._states(index))
+                and not labels.spell_positions(states)
+                and entries.tolist() == labels.spelled_numbers(states)
+            ):
                 return quoted_name(name), _ATOM
             case Lookup():
                 return self._table(expr, [self._number(entry)[0] for entry in entries_of(expr)])
@@ -190,15 +192,22 @@ class Printer:
 
     def _table(self, table: Lookup, entries: list[str]) -> Text:
         shape = table.entries.shape
-        axes = [s if (s := self._states(index)) and len(s) == size else None for index, size in zip(table.indices, shape)]
+        axes = [
+            s if (s := self._states(index)) and len(s) == size else None for index, size in zip(table.indices, shape)
+        ]
         indices = ", ".join(
             (self._position(index, states) if states else self._number(index))[0]
             for index, states in zip(table.indices, axes)
         )
         if not any(axes):
             return f"{_nested(np.array(entries, object).reshape(shape).tolist())}[{indices}]", _ATOM
-        keys = itertools.product(*(map(quoted_label, s) if s else map(str, range(size)) for s, size in zip(axes, shape)))
-        rows = [f"({', '.join(key)}): {entry}" if len(key) > 1 else f"{key[0]}: {entry}" for key, entry in zip(keys, entries)]
+        keys = itertools.product(
+            *(map(quoted_label, s) if s else map(str, range(size)) for s, size in zip(axes, shape))
+        )
+        rows = [
+            f"({', '.join(key)}): {entry}" if len(key) > 1 else f"{key[0]}: {entry}"
+            for key, entry in zip(keys, entries)
+        ]
         body = ", ".join(rows) if sum(map(len, rows)) < 60 else "".join(f"\n    {row}," for row in rows) + "\n"
         return f"{{{body}}}[{indices}]", _ATOM
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from scm import limits
 from scm.equations.expressions import Const, Expr, Op, Param, Var, op, rewrite, walk
 from scm.equations.queries import Query, Term, holds_value, levels
-from scm.equations.ranges import within, range_of
+from scm.equations.ranges import range_of, within
 from scm.equations.system import Declaration, System
 from scm.equations.worlds import Worlds, rename
 from scm.errors import SCMError

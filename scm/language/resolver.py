@@ -197,7 +197,11 @@ class Resolver:
         if labels.spelled_numbers(states):
             return states if is_equality and (other.kind == "number" or others == states) else None
         if not others:
-            return states if other.kind == "number" or (other.kind == "name" and not self._is_declared(other.value)) else None
+            return (
+                states
+                if other.kind == "number" or (other.kind == "name" and not self._is_declared(other.value))
+                else None
+            )
         if others != states and (not is_equality or set(states).isdisjoint(others)):
             raise self.fail(subject, f"cannot compare the labels {listing(states)} with {listing(others)}")
         return tuple(dict.fromkeys(states + others))

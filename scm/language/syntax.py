@@ -206,12 +206,14 @@ def _unexpected(found: str) -> str:
 
 def _explained(error: lark.UnexpectedInput, text: str) -> SCMError:
     token = getattr(error, "token", None)
-    expected = getattr(error, "expected", set())
+    expected: set[str] = getattr(error, "expected", set())
     if token is None:
         message = _unexpected(text[error.pos_in_stream or 0])
     elif token.type in ("_NL", "$END"):
         wanted = "a value" if "NUMBER" in expected else "= or ~" if "TILDE" in expected else "more, such as else"
         message = f"the line ends where {wanted} was expected. An equation may span lines only inside brackets"
+    elif token[:1] in _HINTS and token.type == "NAME" and token[0] != "`":
+        message = _unexpected(token[0])
     elif token.type in ("NAME", "NUMBER") and "TILDE" not in expected:
         message = f"unexpected {str(token)!r}. An operator such as * or a comma is missing before it"
     elif token in ("|", ",") and "TILDE" in expected:

@@ -63,7 +63,8 @@ def arrange(table: Node, axes: Sequence[Axis]) -> tuple[list[Node], list[range]]
         if found.setdefault(positions, entry) is not entry:
             raise error_at(entry.place, f"the table has two entries for {_row(axes, positions)}")
     spans = [
-        range(len(states)) if states else range(min(used), max(used) + 1) for (_, states), used in zip(axes, zip(*found))
+        range(len(states)) if states else range(min(used), max(used) + 1)
+        for (_, states), used in zip(axes, zip(*found))
     ]
     if math.prod(map(len, spans)) > limits.TABLE_ENTRIES:
         raise error_at(table.place, f"a table may span {limits.TABLE_ENTRIES:,} entries. Split it, or use a formula")

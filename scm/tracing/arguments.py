@@ -4,6 +4,7 @@ A plain tracer answers `tracer == "small"` with False. JAX accepts no wrapper in
 argument is given a subclass of its own class, which overrides the comparisons.
 """
 
+import math
 import numbers
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -42,9 +43,11 @@ def receive(argument: Argument, inputs: Iterator[Any]) -> Any:
 
     def comparison(name: str) -> Callable[[Any, Any], Any]:
         def compare(self: Any, other: Any) -> Any:
-            if argument.is_worded and isinstance(other, str | numbers.Real | jax.core.Tracer):
+            # JAX orders an index against 0, and NumPyro tests its arguments against infinity. Those name no label.
+            is_number = name in ("eq", "ne") and isinstance(other, numbers.Real) and math.isfinite(other)
+            if argument.is_worded and (is_number or isinstance(other, str | jax.core.Tracer)):
                 return getattr(operator, name)(comparable, _position(argument, other, name))
-            if isinstance(other, str) or (argument.states and name in ("eq", "ne") and isinstance(other, numbers.Real)):
+            if isinstance(other, str) or (argument.states and is_number):
                 other = _number(argument, other)
             return getattr(base, f"__{name}__")(self, other)
 
@@ -69,11 +72,12 @@ def _position(argument: Argument, other: Any, comparison: str) -> Any:
     if not isinstance(other, jax.core.Tracer):
         return labels.position_of(argument.name, states, other)
     theirs, position = getattr(other, "_scm", (Argument("a number"), None))
-    if theirs.states == states:
+    others = theirs.states or ()
+    if others == states:
         return position
-    if not theirs.is_worded or comparison not in ("eq", "ne") or set(states).isdisjoint(theirs.states):
+    if not theirs.is_worded or comparison not in ("eq", "ne") or set(states).isdisjoint(others):
         raise SCMError(f"{argument.name} has the labels {listing(states)}, and cannot be compared with {theirs.name}")
-    return jnp.array([states.index(label) if label in states else -1 for label in theirs.states])[position]
+    return jnp.array([states.index(label) if label in states else -1 for label in others])[position]
 
 
 def positions_in_outputs(jaxpr: Any, inputs: Sequence[frozenset[str]]) -> list[frozenset[str]]:

@@ -32,7 +32,7 @@ def unpack(distribution: Any) -> tuple[Family, list[Any]] | None:
     if name == "ExpandedDistribution":
         return unpack(distribution.base_dist)
     family = FAMILIES.get(name.removesuffix("Probs"))
-    return family and (family, [getattr(distribution, argument) for argument in family.defaults])
+    return (family, [getattr(distribution, argument) for argument in family.defaults]) if family else None
 
 
 def quantile(distribution: Any, uniform: Any) -> Any:
@@ -43,7 +43,8 @@ def quantile(distribution: Any, uniform: Any) -> Any:
     except (NotImplementedError, ImportError):
         raise SCMError(
             f"{name} has no quantile function in NumPyro, and every draw here is a quantile of its noise. "
-            "Build it from the supported families: a BetaBinomial is Binomial(n, Beta(a, b)), for example"
+            "Build it from the supported families: Binomial(n, Beta(a, b)) is a BetaBinomial, "
+            "and 1 / Gamma(a, b) an InverseGamma"
         ) from None
     return jnp.where(_is_valid(distribution), value, jnp.nan)
 

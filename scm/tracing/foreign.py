@@ -38,5 +38,7 @@ def named_call(name: str, arguments: Mapping[str, Expr], uniform: Draw) -> Expr:
     if not traced.foreign:
         usual = traced.family.name if traced.family else "a distribution"
         raise SCMError(f"{name} cannot be used under this name. Write {usual}")
-    kernel = PythonKernel(Traced(function, parameters, traced), 0, name, keywords, is_distribution=True, is_quantile=True)
+    kernel = PythonKernel(
+        Traced(function, parameters, traced), 0, name, keywords, is_distribution=True, is_quantile=True
+    )
     return Call(kernel, (*arguments.values(), uniform))

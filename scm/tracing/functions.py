@@ -1,5 +1,6 @@
 """Declarations from Python values: numbers, labels, NumPyro distributions and functions."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -107,7 +108,11 @@ class _Builder:
         values: list[Expr] = [reference(name, scope) for name in parents]
         values += [self._noise(distribution) for distribution in mechanism.noise.values()]
         names = [*parents, *mechanism.noise]
-        by_position = len(parents) if mechanism.parents is not None else sum(p.kind == p.POSITIONAL_ONLY and p.name in names for p in parameters)
+        by_position = (
+            len(parents)
+            if mechanism.parents is not None
+            else sum(p.kind == p.POSITIONAL_ONLY and p.name in names for p in parameters)
+        )
 
         def call(*received: Any) -> Any:
             return function(*received[:by_position], **dict(zip(names[by_position:], received[by_position:])))
@@ -132,7 +137,9 @@ class _Builder:
             raise SCMError(f"it has {len(self._states)} states, but its Categorical has {len(expr.args)}")
         return labels.as_position(self._owner, self._states, expr, self._scope.ranges)
 
-    def _traced(self, call: Callable[..., Any], names: list[str], values: list[Expr], title: str, is_value: bool) -> Expr:
+    def _traced(
+        self, call: Callable[..., Any], names: list[str], values: list[Expr], title: str, is_value: bool
+    ) -> Expr:
         arguments, inputs = [], []
         for name, value in zip(names, values):
             states = self._scope.states(value)
@@ -141,16 +148,23 @@ class _Builder:
             arguments.append(Argument(name, range_of(value, self._scope.ranges), states))
             inputs += [value] * (1 + arguments[-1].is_worded)
         traced = trace(call, tuple(arguments))
+        if is_value and not traced.has_constants_of(trace(call, tuple(arguments))):
+            raise SCMError(
+                "the function gives another result each time that it is called. It is traced once for all units, so "
+                "they would share its random numbers. Return a distribution, or use scm.equation(f, eps=dist.Normal())"
+            )
         if traced.label is not None:
             return fixed_value(self._owner, self._states, traced.label)
         self._refuse_positions_as_numbers(traced, arguments)
         inputs.append(self._draw("Uniform", [Const(0), Const(1)]) if traced.foreign else Const(0.5))
         outputs = [None] if traced.foreign else jaxprs.read(traced.jaxpr, inputs, self._scope.ranges)
-        code = Traced(call, tuple(arguments), traced) if any(output is None for output in outputs) else None
-        exprs = [
-            output or Call(PythonKernel(code, element, traced.foreign or title, is_quantile=bool(traced.foreign)), tuple(inputs))  # type: ignore[arg-type]
-            for element, output in enumerate(outputs)
-        ]
+        code = functools.cache(lambda: Traced(call, tuple(arguments), traced))
+
+        def as_code(element: int) -> Call:
+            kernel = PythonKernel(code(), element, traced.foreign or title, is_quantile=bool(traced.foreign))
+            return Call(kernel, tuple(inputs))
+
+        exprs = [output or as_code(element) for element, output in enumerate(outputs)]
         expr = self._draw(traced.family.key, exprs) if traced.family else exprs[0]
         return self._as_value(expr) if is_value else expr
 
@@ -159,7 +173,9 @@ class _Builder:
         sources: list[frozenset[str]] = []
         for argument in arguments:
             hands_on = argument.states == self._states and not traced.family
-            sources += [frozenset([argument.name] * (not hands_on)), frozenset()] if argument.is_worded else [frozenset()]
+            sources += (
+                [frozenset([argument.name] * (not hands_on)), frozenset()] if argument.is_worded else [frozenset()]
+            )
         if any(sources) and (names := frozenset().union(*positions_in_outputs(traced.jaxpr.jaxpr, sources))):
             name = min(names)
             states = self._scope.states(Var(name)) or ()

@@ -145,7 +145,9 @@ class _Reader:
                 return self._total(self._each("mul", result, *operands), result)
             case "or" if adds_truth_values(equation):
                 return self._each("add", result, *operands)
-            case "and" | "or" | "xor" | "not" if result.dtype != bool and (name == "not" or not self._are_bits(operands)):
+            case "and" | "or" | "xor" | "not" if result.dtype != bool and (
+                name == "not" or not self._are_bits(operands)
+            ):
                 raise _NoForm
             case "div" if result.dtype.kind != "f":
                 raise _NoForm
@@ -205,7 +207,9 @@ class _Reader:
         for position in np.ndindex(kept):
             entries = table[position]
             is_symbolic = entries.dtype == object
-            results[position] = lookup(list(entries.flat), entries.shape, indices) if is_symbolic else Lookup(entries.copy(), indices)
+            results[position] = (
+                lookup(list(entries.flat), entries.shape, indices) if is_symbolic else Lookup(entries.copy(), indices)
+            )
         return results.reshape(shape)
 
 

@@ -16,7 +16,7 @@ from jax.extend import core, linear_util
 from scm.errors import SCMError
 from scm.tracing.arguments import Argument
 from scm.tracing.jaxprs import adds_truth_values, inner_jaxpr, is_from_library, steps
-from scm.tracing.traces import Trace, trace
+from scm.tracing.traces import Trace, as_bytes, trace
 
 _ROUNDINGS = ("floor", "ceil", "round", "rint", "trunc", "sign", "rem", "remainder", "floor_divide", "heaviside")
 
@@ -57,7 +57,9 @@ class Body:
 class Traced:
     """A function, traced now in both precisions, so that later changes to what it closes over change nothing."""
 
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Argument, ...], first: Trace | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arguments: tuple[Argument, ...], first: Trace | None = None
+    ) -> None:
         first = first or trace(function, arguments)
         if any(map(adds_truth_values, steps(first.jaxpr.jaxpr))):
             raise SCMError("in JAX, True + True is True. Write 1 * (a > 0) + 1 * (b > 0) to count")
@@ -110,7 +112,9 @@ class PythonKernel:
 
     @property
     def has_steps(self) -> bool:
-        return self.integer_range is not None or (not self.is_quantile and _rounds(self.traced.bodies[True][0].jaxpr.jaxpr))
+        return self.integer_range is not None or (
+            not self.is_quantile and _rounds(self.traced.bodies[True][0].jaxpr.jaxpr)
+        )
 
     def lowered(self, x64: bool) -> tuple[Callable[..., Any], np.ndarray]:
         body, constants = self.traced.bodies[x64]
@@ -157,11 +161,6 @@ def _lift(closed: Any) -> tuple[Body, np.ndarray]:
     return Body(_structure(result), 0, len(variables), result), np.concatenate([np.zeros(1), *values][bool(values) :])
 
 
-def _bytes(value: Any) -> bytes:
-    is_key = hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
-
-
 def _structure(value: Any) -> Hashable:
     """Equal for two jaxprs only if they compute the same."""
     if hasattr(value, "eqns"):
@@ -169,12 +168,17 @@ def _structure(value: Any) -> Hashable:
 
         def atoms(items: Any) -> Hashable:
             return tuple(
-                (atom.aval, _bytes(atom.val) if isinstance(atom, core.Literal) else numbers.setdefault(atom, len(numbers)))
+                (
+                    atom.aval,
+                    as_bytes(atom.val) if isinstance(atom, core.Literal) else numbers.setdefault(atom, len(numbers)),
+                )
                 for atom in items
             )
 
-        head = atoms([*jaxpr.constvars, *jaxpr.invars]), tuple(map(_bytes, getattr(value, "consts", ())))
-        body = [(e.primitive, atoms(e.invars), atoms(e.outvars), _structure(list(e.params.items()))) for e in jaxpr.eqns]
+        head = atoms([*jaxpr.constvars, *jaxpr.invars]), tuple(map(as_bytes, getattr(value, "consts", ())))
+        body = [
+            (e.primitive, atoms(e.invars), atoms(e.outvars), _structure(list(e.params.items()))) for e in jaxpr.eqns
+        ]
         return head, tuple(body), atoms(jaxpr.outvars)
     if isinstance(value, tuple | list):
         return tuple(map(_structure, value))

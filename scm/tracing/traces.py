@@ -6,6 +6,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
 
 from scm.equations.families import Family
 from scm.errors import SCMError
@@ -22,7 +24,10 @@ _ADVICE: list[tuple[type[Exception], str]] = [
         jax.errors.TracerArrayConversionError,
         "NumPy or SciPy met a parent's value, which is traced. Use jax.numpy, and index a jnp.array",
     ),
-    (jax.errors.TracerIntegerConversionError, "a parent's value indexes a list or a range. Use jnp.array([...])[index]"),
+    (
+        jax.errors.TracerIntegerConversionError,
+        "a parent's value indexes a list or a range. Use jnp.array([...])[index]",
+    ),
     (
         jax.errors.ConcretizationTypeError,
         "float(), int() or the math module met a parent's value, which is traced. Use jax.numpy",
@@ -38,6 +43,19 @@ class Trace:
     family: Family | None = None
     label: str | None = None
     foreign: str | None = None
+
+    def has_constants_of(self, other: "Trace") -> bool:
+        return self.label == other.label and _constants(self.jaxpr) == _constants(other.jaxpr)
+
+
+def _constants(closed: Any) -> list[bytes]:
+    atoms = [atom for step in closed.jaxpr.eqns for atom in step.invars] + list(closed.jaxpr.outvars)
+    return [as_bytes(value) for value in [*closed.consts, *(atom.val for atom in atoms if isinstance(atom, Literal))]]
+
+
+def as_bytes(value: Any) -> bytes:
+    is_key = hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
 
 
 def trace(function: Callable[..., Any], arguments: tuple[Argument, ...], x64: bool = True) -> Trace:
@@ -79,6 +97,8 @@ def _scalar(result: Any) -> Any:
 
 def _explained(error: Exception) -> str:
     if isinstance(error, TypeError) and "unhashable" in str(error) and "Tracer" in str(error):
-        return "a parent's value is the key of a dict. Use jnp.array([...])[parent], or jnp.where(parent == label, a, b)"
+        return (
+            "a parent's value is the key of a dict. Use jnp.array([...])[parent], or jnp.where(parent == label, a, b)"
+        )
     advice = next((advice for kind, advice in _ADVICE if isinstance(error, kind)), None)
     return advice or f"the function raised {type(error).__name__}: {error}"
