@@ -22,7 +22,7 @@ def set_up(extras: str) -> None:
         return
     print(f"Installing into {ENVIRONMENT}. This takes a minute or two, once.", file=sys.stderr)
     venv.create(ENVIRONMENT, with_pip=True)
-    install = [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".{extras}"]
+    install = [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}"]
     if subprocess.call(install, cwd=ROOT, stdout=sys.stderr):
         sys.exit("The installation failed. The reason is in pip's message above.")
     (ENVIRONMENT / f"installed-{fingerprint}{extras}").touch()

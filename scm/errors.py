@@ -39,7 +39,7 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     close = get_close_matches(str(name).casefold(), folded, n=1)
     if close:
         return f"Did you mean {folded[close[0]]!r}?"
-    return f"Expected one of: {listing(folded.values())}." if folded else "There are none."
+    return f"Expected one of: {listing(folded.values())}".removesuffix(".") + "." if folded else "There are none."
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

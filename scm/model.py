@@ -171,7 +171,7 @@ class Model:
         """Write the equations as text, which `scm.load` reads back as the same model with the same noise."""
         system = self._only("save")
         for name, equation in system.equations.items():
-            if any(isinstance(node, Call) and not node.kernel.is_distribution for node, _ in walk(equation.expr)):
+            if any(isinstance(node, Call) and not node.kernel.is_distribution for node in walk(equation.expr)):
                 raise SCMError(f"the equation of {name} holds Python code that has no form as text. Pickle the model")
         write_text(Path(path), f"{_FORMAT_LINE}\n{Printer(system).model()}\n")
 

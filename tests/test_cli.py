@@ -52,7 +52,7 @@ def test_sample_writes_what_python_draws(command, tmp_path, name):
         frame = pd.read_parquet(tmp_path / name)
     else:
         source = tmp_path / name if name else io.StringIO(output)
-        frame = pd.read_csv(source, sep="\t" if "tsv" in str(name) else ",", float_precision="round_trip")
+        frame = pd.read_csv(source, sep="\t" if "tsv" in str(name) else ",", converters=dict.fromkeys("YZ", float))
     expected = scm.to_pandas(scm.example("m_bias").with_params(effect=3).do(X=1).sample(1000, seed=4))
     pd.testing.assert_frame_equal(frame, expected, check_dtype=False, check_exact=True)
 

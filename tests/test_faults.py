@@ -2,6 +2,7 @@
 
 import re
 
+import jax
 import numpy as np
 import pytest
 
@@ -93,6 +94,8 @@ def test_float32_reports_what_it_cannot_hold():
     ("options", "message"),
     [
         ({"n": 10**13}, "GB of memory.*query"),
+        ({"n": 10**400}, "n must be a whole number"),
+        ({"n": 1, "seed": jax.random.key(0)}, "seed must be"),
         ({"n": -1}, "n must be a whole number"),
         ({"n": 2.5}, "n must be a whole number"),
         ({"n": "10"}, "n must be a whole number"),

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+from pathlib import Path
 
 import arviz
 import numpy as np
@@ -207,3 +208,10 @@ def test_to_pandas_and_to_arviz():
     assert scm.to_pandas(data.where(data.Z > 3)).lawn.isna().tolist() == (data.Z <= 3).values.tolist()
     summary = arviz.summary(scm.to_arviz(data), kind="stats")
     assert float(summary.loc["Z", "mean"]) == pytest.approx(float(data.Z.mean()), abs=0.06)
+
+
+def test_a_file_of_format_1_opens_and_draws_what_it_drew():
+    stored = Path(__file__).with_name("stored")
+    model, recorded = scm.load(stored / "format_1.scm"), json.loads((stored / "format_1.json").read_bytes())
+    drawn = scm.to_pandas(model.sample(6, seed=1, variables=model.variables)).to_dict("list")
+    assert drawn == {name: v if name in model.states else pytest.approx(v, rel=1e-12) for name, v in recorded.items()}

@@ -65,6 +65,13 @@ def test_arithmetic_on_counts_is_exact():
     assert all(column.dtype.kind == "i" for column in data.values())
 
 
+def test_a_call_is_one_noise_term_however_often_its_value_is_used():
+    z = scm.parse("X ~ Normal(0, 1)").sample(500, seed=0).X
+    np.testing.assert_array_equal(scm.parse("X = 0 < Normal(0, 1) < 1").sample(500, seed=0).X, (z > 0) & (z < 1))
+    chosen = scm.parse("X ~ Categorical([1, 0] if Normal(0, 1) < 0 else [0, 1])").sample(500, seed=0).X
+    np.testing.assert_array_equal(chosen, z >= 0)
+
+
 def test_any_word_is_a_name():
     names = [
         "yield",
@@ -148,6 +155,7 @@ def test_labels():
         ("X ~ Dirichlet(1)", "Dirichlet cannot be used"),
         ("X ~ VonMises(0, 1)", "no quantile function"),
         ("X = " + "-(" * 5000 + "Y" + ")" * 5000, "may nest 100 deep"),
+        ("X = " + "0 < (" * 60 + "1" + ") < 2" * 60, "hold 1,000,000 terms"),
         ("Y = 1; X = Y" + " / Y" * 5000, "may nest 100 deep"),
     ],
     ids=lambda value: value[:30],

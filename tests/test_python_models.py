@@ -8,6 +8,7 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pytest
 from helpers import assert_same_draws
 from numpyro import distributions as dist
@@ -45,6 +46,7 @@ def test_the_design_example_equals_its_text():
     [
         (lambda Z, X: 3 - Z**2 / 2 + jnp.tanh(X * Z), "3 - Z^2 / 2 + tanh(X * Z)"),
         (lambda Z, X: (Z > 0) + (X == 1), "(Z > 0) + (X == 1)"),
+        (lambda Z, X: ((Z > 0) + (X == 1)) * (Z < 1), "((Z > 0) + (X == 1)) * (Z < 1)"),
         (lambda Z, X: ~X | (Z > 1), "not X or Z > 1"),
         (lambda size: jnp.where(size == "large", 1.5, 0), '1.5 if size == "large" else 0'),
         (lambda size: size >= "large", 'size != "small"'),
@@ -86,9 +88,7 @@ def test_arguments_mean_what_they_mean_in_numpyro(call):
     distribution = eval(call, vars(dist))
     model = scm.Model({"X": distribution})
     assert model == scm.parse(f"X ~ {call}")
-    if not call.startswith(
-        ("Bernoulli", "Geometric", "Binomial")
-    ):  # These are covered by the closed forms in test_families.
+    if not call.startswith(("Bernoulli", "Geometric", "Binomial")):  # NumPyro's samplers for these compile slowly.
         theirs = distribution.sample(jax.random.key(0), (4000,))
         assert stats.ks_2samp(model.sample(4000, seed=0).X, np.asarray(theirs), method="asymp").pvalue > 1e-3
 
@@ -120,6 +120,20 @@ def test_jax_functions_survive_the_programs_compiler_options():
         data = scm.Model({"U": dist.Uniform(0.1, 0.9), **equations}).sample(100, seed=0)
         for i, (_, reference) in enumerate(group):
             np.testing.assert_allclose(data[f"Y{i}"], special.erf(reference(data.U.values)), rtol=1e-12)
+
+
+def test_a_function_may_handle_its_own_nans():
+    model = with_y(lambda Z: jnp.where(jnp.isnan(root := jnp.sqrt(Z)), 0, root))
+    data = model.sample(100, seed=0)
+    np.testing.assert_allclose(data.Y, np.sqrt(np.maximum(data.Z, 0)))
+    assert str(model).endswith("Y = <lambda>(Z)")
+
+
+def test_powers_of_counts_do_not_wrap_round():
+    data = with_y(lambda X: 2 ** (70 * X) / 4).sample(50, seed=0)
+    np.testing.assert_array_equal(data.Y, 2.0 ** (70 * data.X) / 4)
+    with pytest.raises(scm.SCMError, match="in Y: overflow"):
+        with_y(lambda X: 2 ** (70 * X)).sample(50, seed=0)
 
 
 def test_control_flow_and_long_recurrences():
@@ -186,9 +200,12 @@ def test_labels_that_spell_numbers_are_those_numbers():
         (lambda X, Z=2: X * Z, "Z has a default"),
         (lambda *parents: sum(parents), r"parents=\["),
         (lambda Z: jnp.stack([Z, Z]), r"one real number.*\(2,\)"),
+        (lambda Z: jnp.where(Z > 0, "a", "b"), "cannot choose between labels"),
         (lambda Z: None, "must return a number"),
         (lambda Z: dist.Normal(Z, -1), "in Y.*scale"),
         (lambda Z: np.random.normal() + Z, "in Y.*random"),
+        (lambda Z: dist.Normal(Z, 1).sample(jax.random.key(0)), "random numbers of its own"),
+        (lambda Z: numpyro.sample("y", dist.Normal(Z, 1)), "Return the distribution"),
         (lambda Y: Y + 1, "cycle: Y -> Y"),
         (lambda Z: jax.lax.erf(1.0 * ((Z > 0) + (Z > 1))), r"True \+ True"),
         (scm.equation(lambda X, Z: X + Z, Z=dist.Normal(0, 1)), "the noise Z has the name of a variable"),

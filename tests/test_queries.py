@@ -157,6 +157,7 @@ def test_a_mean_that_does_not_exist_is_refused():
         ("E[Y] / P(Z > 9)", "cannot tell from 0"),
         ("log(P(Z > 9))", "cannot tell from 0"),
         ("log(E[Y] - 9)", "not a finite number"),
+        ("E[1e200 * Y]", "overflow"),
         ("E[Yy]", "column 3: unknown name 'Yy'. Did you mean 'Y'"),
         ("E[Y | do(x=1)]", "Did you mean 'X'"),
         ("E[Y | do(X)]", "takes assignments"),

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from scm.engine.lowering import Lowered
@@ -56,27 +55,21 @@ class Layout:
 
     def arrays(
         self, shapes: Sequence[Shape], noises: Sequence[Noise], sizes: Sequence[int], capacity: int, dtype: Any
-    ) -> tuple[np.ndarray, np.ndarray, Any]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The table, the slots and the pool, padded to `sizes`, for a program with these branches."""
         outputs, tiles = len(self.lowered.outputs), self.most_tiles(capacity)
         lines = np.where(self.lines < outputs, self.lines * tiles, self.lines + outputs * (tiles - 1))
         branch = {shape: number for number, shape in enumerate(shapes)}
-        table, read, pool, traced, start = [], list[int](), np.zeros(sizes[2], dtype), {}, 0
+        table, read, pool, start = [], list[int](), np.zeros(sizes[2], dtype), 0
         with np.errstate(over="ignore"):
             for row, line in zip(self.lowered.rows, lines.tolist()):
                 table.append((branch[row.shape], noises.index(row.noise), line, len(read), start, *row.address))
                 read += row.slots
-                for number in row.numbers:
-                    if isinstance(number, float | np.ndarray):
-                        pool[start] = number
-                    else:
-                        traced[start] = number
-                    start += 1
+                pool[start : start + len(row.numbers)] = row.numbers
+                start += len(row.numbers)
                 if row.array is not None:
                     pool[start : start + len(row.array)] = row.array
                     start += len(row.array)
         padded_table, slots = np.zeros((sizes[0], len(table[0])), np.uint32), np.zeros(sizes[1], np.int32)
         padded_table[: len(table)], slots[: len(read)] = table, np.append(lines, capacity - 1)[read]
-        if traced:
-            pool = jnp.asarray(pool).at[np.array(list(traced))].set(jnp.array(list(traced.values()), dtype))  # type: ignore[assignment]
         return padded_table.view(np.int32), slots, pool

@@ -2,11 +2,10 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from scm.engine import noise, quantiles, shapes, tabulation
@@ -38,11 +37,9 @@ def largest_integer(dtype: Any) -> int:
     return 2 ** (np.finfo(dtype).nmant + 1) - 1
 
 
-def lower(
-    system: System, names: Sequence[str], dtype: Any, x64: bool = True, params: Mapping[str, Any] | None = None
-) -> Lowered:
-    """`params` overrides the system's values, and may hold tracers."""
-    lowering = _Lowering(system, largest_integer(dtype), x64, params or {})
+def lower(system: System, names: Sequence[str], dtype: Any, x64: bool = True, inputs: Sequence[str] = ()) -> Lowered:
+    """The params in `inputs` are not folded in. Each gets one of the first rows, whose first number is its value."""
+    lowering = _Lowering(system, largest_integer(dtype), x64, inputs)
     unchecked: list[int] = []
     check = ZERO
     needed = system.ancestors(names)
@@ -58,22 +55,13 @@ def lower(
     return Lowered(lowering.table.rows, outputs, check != ZERO, is_tables)
 
 
-def _is_known(value: Value) -> bool:
-    return isinstance(value, float | np.ndarray)
-
-
-def _library(values: Sequence[Value]) -> Any:
-    return np if all(map(_is_known, values)) else jnp
-
-
 class _Lowering:
-    def __init__(self, system: System, largest: int, x64: bool, params: Mapping[str, Any]) -> None:
+    def __init__(self, system: System, largest: int, x64: bool, inputs: Sequence[str]) -> None:
         self._system, self._largest, self._x64 = system, largest, x64
-        self._params = {**{name: np.float64(value) for name, value in system.params.items()}, **params}
         self._sure: Row | None = None  # the latest draw that can have no fault
         self.has_tables = False
         self.table = Table()
-        self.slots: dict[str, int] = {}
+        self.slots = {name: self.table.write(np.float64(system.params[name])) for name in inputs}
 
     def define(self, name: str) -> bool:
         """Write a variable's rows. Returns whether it is sure to be finite when its parents are."""
@@ -84,7 +72,7 @@ class _Lowering:
         elif bounds and not within(bounds, -self._largest, self._largest):
             value = self._guarded(equation.expr, value, -self._largest, self._largest)
         self.slots[name] = self.table.write(value)
-        return value is self._sure or (_is_known(value) and abs(value) < 1e38)
+        return value is self._sure or (is_number(value) and abs(value) < 1e38)
 
     def _value(self, expr: Expr) -> Value:
         match expr:
@@ -97,7 +85,7 @@ class _Lowering:
             case Draw():
                 return self._draw(expr)
             case Param(name):
-                return self._params[name]
+                return reading(self.slots[name]) if name in self.slots else np.float64(self._system.params[name])
             case Lookup():
                 return self._lookup(expr)
         assert isinstance(expr, Call)
@@ -108,7 +96,7 @@ class _Lowering:
     def _operation(self, expr: Op) -> Value:
         name, values = expr.name, [self._value(arg) for arg in expr.args]
         if all(map(is_number, values)):
-            return OPERATIONS[name](_library(values), *values)
+            return OPERATIONS[name](np, *values)
         if name == "add":
             total = Sum()
             for value in values:
@@ -132,7 +120,7 @@ class _Lowering:
             return value
         bounds = np.float64(low), np.float64(high)
         if is_number(value):
-            return OPERATIONS["guard"](_library([value]), value, *bounds)
+            return OPERATIONS["guard"](np, value, *bounds)
         return self.table.node(("op", "guard"), [value, *bounds])
 
     def _index(self, indices: Sequence[Expr], sizes: Sequence[int], stride: int) -> Row:
@@ -153,7 +141,7 @@ class _Lowering:
         entries: Any = expr.entries.ravel()
         if entries.dtype == object:
             entries = [self._value(entry) for entry in entries]
-            if not all(map(_is_known, entries)):
+            if not all(map(is_number, entries)):
                 position, chosen = self.table.leaf(index), np.float64("nan")
                 for at, entry in enumerate(entries):
                     test = self.table.node(("op", "eq"), [position, np.float64(at)])
@@ -163,22 +151,24 @@ class _Lowering:
 
     def _draw(self, draw: Draw) -> Value:
         family, address = draw.family, noise.address(draw.owner, draw.term)
-        if family.key == "Categorical" and (table := as_table(draw.args)):
-            indices, probs = table
-            if np.all(family.accepts(list(np.moveaxis(probs, -1, 0)))):
-                return self._from_table(address, indices, probs)
+        # A table of numbers is taken whole. Otherwise the arguments may still fold to numbers.
+        table = as_table(draw.args) if family.key == "Categorical" else None
+        if table and np.all(family.accepts(list(np.moveaxis(table[1], -1, 0)))):
+            return self._from_table(address, *table)
         args = [self._value(arg) for arg in draw.args]
+        is_fixed = all(map(is_number, args)) and family.accepts(args)
+        if family.key == "Categorical" and is_fixed:
+            return self._from_table(address, (), np.array(args))
         if family.key == "Normal" and is_number(scale := args[1]):
             # The check of the variable catches a location that is not finite.
-            total = Sum(None, [], [(_library([scale]).where(family.accepts([0, scale]), scale, np.nan), address)])
+            total = Sum(None, [], [(np.where(family.accepts([0, scale]), scale, np.nan), address)])
             if draw.args[0] != Const(0):
                 total.add(args[0])
             return total
-        if family.name in _COUNTS and all(map(_is_known, args)) and family.accepts(args):  # noqa: SIM102
-            if tabulated := tabulation.counts(family.key, *map(float, args)):
-                first, steps, rows = tabulated
-                # Not unrolled, so that another rate needs no other program.
-                return Sum(float(first), [(1.0, self._search(address, (), (), steps, rows, unrolled=False))])
+        if family.name in _COUNTS and is_fixed and (counts := tabulation.counts(family.key, *map(float, args))):
+            first, steps, rows = counts
+            # Not unrolled, so that another rate needs no other program.
+            return Sum(float(first), [(1.0, self._search(address, (), (), steps, rows, unrolled=False))])
         args = [self.table.leaf(arg) for arg in args]
         if (curve := self._curve(draw, args)) is not None:
             return replace(
@@ -186,15 +176,14 @@ class _Lowering:
             )
         kind = Noise.NORMAL if family.key in quantiles.TAKES_NORMAL_NOISE else Noise.UNIFORM
         row = replace(self.table.node(("draw", family.key), args), noise=kind, address=address)
-        if family.name in _BOUNDED and all(_is_known(arg) and abs(arg) < 1e37 for arg in args) and family.accepts(args):
+        if family.name in _BOUNDED and is_fixed and max(map(abs, args)) < 1e37:
             self._sure = row
         return row
 
     def _from_table(self, address: noise.Words, indices: Sequence[Expr], probs: np.ndarray) -> Row:
         sizes, self.has_tables = probs.shape[:-1], True
-        if (
-            not indices and len(probs) <= shapes.COUNTED_THRESHOLDS + 1
-        ):  # Reading a table would cost more than the noise.
+        if not indices and len(probs) <= shapes.COUNTED_THRESHOLDS + 1:
+            # Reading so small a table would cost more than the noise does.
             thresholds = [*tabulation.categorical(probs)[1], *[np.inf] * shapes.COUNTED_THRESHOLDS]
             row = self.table.node(("count",), thresholds[: shapes.COUNTED_THRESHOLDS])
             row.noise, row.address = Noise.UNIFORM, address
@@ -212,7 +201,7 @@ class _Lowering:
 
     def _curve(self, draw: Draw, args: list[Value]) -> np.ndarray | None:
         family = quantiles.BETA_LIKE.get(draw.family.key)
-        if family is None or not all(map(_is_known, fixed := args[: family.shape_count])):
+        if family is None or not all(map(is_number, fixed := args[: family.shape_count])):
             return None
         return tabulation.curve(*family.shapes(*map(float, fixed)))
 

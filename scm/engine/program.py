@@ -1,8 +1,9 @@
 """The compiled program: a loop over the table with a switch among shapes. Everything else about a model is data."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,36 +34,36 @@ class Branches:
         return set(other.shapes) <= set(self.shapes) and set(other.noises) <= set(self.noises)
 
 
-def run_row(
+def compute_row(
     branches: Branches,
-    state: jax.Array,
     row: jax.Array,
-    slots: jax.Array,
+    slot: Callable[[int], jax.Array],
     pool: jax.Array,
     key: Sequence[Any],
     first_pair: Sequence[Any],
-    line_of: Callable[[jax.Array], jax.Array] = lambda line: line,
+    blank: jax.ShapeDtypeStruct,
 ) -> jax.Array:
-    """The state after one row has been computed for one block."""
-    block = state.shape[1]
+    """One row's values for one block, like `blank`. `slot(i)` reads the row's i-th operand."""
 
     def noise_of(kind: Noise) -> jax.Array:
         if kind is Noise.NONE:
-            return jnp.zeros(block, pool.dtype)
+            return jnp.zeros(blank.shape, pool.dtype)
         address = lax.bitcast_convert_type(row[layout.ADDRESS :], np.uint32)
-        uniforms = noise.uniforms(key, (address[0], address[1]), first_pair, block, pool.dtype)
+        uniforms = noise.uniforms(key, (address[0], address[1]), first_pair, blank.size, pool.dtype)
         return noise.normal(uniforms) if kind is Noise.NORMAL else uniforms
 
-    def slot(number: int) -> jax.Array:
-        return _at(state, line_of(_at(slots, row[layout.SLOTS] + number))).astype(pool.dtype)
-
     def value_of(shape: Shape, drawn: jax.Array) -> jax.Array:
-        return shapes.Evaluation(shape, slot, pool, row[layout.NUMBERS], drawn).value.astype(state.dtype)
+        return shapes.Evaluation(shape, slot, pool, row[layout.NUMBERS], drawn).value.astype(blank.dtype)
 
+    drawn = lax.switch(row[layout.NOISE], [functools.partial(noise_of, kind) for kind in branches.noises])
+    return lax.switch(row[layout.SHAPE], [functools.partial(value_of, shape) for shape in branches.shapes], drawn)
+
+
+@contextlib.contextmanager
+def usual_promotion() -> Iterator[None]:
+    """A caller's stricter settings are for the caller's own code."""
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        drawn = lax.switch(row[layout.NOISE], [functools.partial(noise_of, kind) for kind in branches.noises])
-        value = lax.switch(row[layout.SHAPE], [functools.partial(value_of, shape) for shape in branches.shapes], drawn)
-    return lax.dynamic_update_index_in_dim(state, value, line_of(row[layout.TARGET]), 0, allow_negative_indices=False)
+        yield
 
 
 def _at(array: jax.Array, index: jax.Array) -> jax.Array:
@@ -79,6 +80,7 @@ def _run(
 ) -> jax.Array:
     key, high, low = (head[0], head[1]), head[2], head[3]
     rows, tiles, output_lines = head[4:].astype(np.int32)
+    blank = jax.ShapeDtypeStruct(state.shape[1:], state.dtype)
 
     def run_tile(tile: jax.Array, state: jax.Array) -> jax.Array:
         pair = low + tile.astype(np.uint32) * np.uint32(state.shape[1] // 2)
@@ -88,7 +90,14 @@ def _run(
             return jnp.where(line < output_lines, line + tile, line)
 
         def step(at: jax.Array, state: jax.Array) -> jax.Array:
-            return run_row(branches, state, _at(table, at), slots, pool, key, first_pair, line_of)
+            row = _at(table, at)
+
+            def slot(number: int) -> jax.Array:
+                return _at(state, line_of(_at(slots, row[layout.SLOTS] + number))).astype(pool.dtype)
+
+            value = compute_row(branches, row, slot, pool, key, first_pair, blank)
+            target = line_of(row[layout.TARGET])
+            return lax.dynamic_update_index_in_dim(state, value, target, 0, allow_negative_indices=False)
 
         return lax.fori_loop(np.int32(0), rows, step, state)
 
@@ -140,8 +149,8 @@ def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program
         tuple(sorted({Noise.NONE, *branches.noises})),
     )
     sizes = tuple(max(least, 2 << size.bit_length()) for size, least in zip(needed, _LEAST))
-    placed = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.SingleDeviceSharding(frame.device))
-    with jax.enable_x64(True), jax.disable_jit(False):
+    placed = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.make_single_device_sharding(frame.device))
+    with jax.enable_x64(True), jax.disable_jit(False), usual_promotion():
         lowered = jax.jit(functools.partial(_run, branches), donate_argnums=0).lower(
             placed((frame.capacity, frame.block), frame.storage),
             placed((sizes[0], layout.ADDRESS + 2), np.int32),

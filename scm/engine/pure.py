@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from scm.engine.layout import Layout
+from scm.engine.layout import NUMBERS, SLOTS, TARGET, Layout
 from scm.engine.lowering import lower
-from scm.engine.program import Branches, run_row
+from scm.engine.program import Branches, compute_row, usual_promotion
 from scm.equations.expressions import Call, Draw, Expr, Lookup, Op, Param, Var, children, walk
 from scm.equations.operations import OPERATIONS
 from scm.equations.system import System
@@ -25,21 +25,14 @@ def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
     steps = _params_behind_steps(system, names)
 
     @jax.jit
+    @usual_promotion()
     def run(key: jax.Array, params: dict[str, jax.Array]) -> tuple[dict[str, jax.Array], jax.Array]:
         real, whole = (jax.dtypes.canonicalize_dtype(kind) for kind in (float, int))
-        lowered = lower(system, names, real, real == np.float64, params)
-        layout = Layout.of(lowered)
-        branches = Branches(layout.shapes, layout.noises)
-        table, slots, pool = map(
-            jnp.asarray, layout.arrays(branches.shapes, branches.noises, layout.sizes, layout.width, real)
-        )
-
-        def step(state: jax.Array, row: jax.Array) -> tuple[jax.Array, None]:
-            return run_row(branches, state, row, slots, pool, (key[0], key[1]), (0, 0)), None
-
-        values = lax.scan(step, jnp.zeros((layout.width, n + n % 2), real), table)[0][:, :n]
-        ok = (values[len(names)] == 0).all() if lowered.is_checked else jnp.array(True)
-        return {name: values[i].astype(whole if system.ranges[name] else real) for i, name in enumerate(names)}, ok
+        lowered = lower(system, names, real, real == np.float64, list(params))
+        values = _scanned(Layout.of(lowered), key, list(params.values()), jax.ShapeDtypeStruct((n + n % 2,), real))
+        ok = (values[len(names), :n] == 0).all() if lowered.is_checked else jnp.array(True)
+        lines = jnp.unstack(values[: len(names), :n])
+        return {name: line.astype(whole if system.ranges[name] else real) for name, line in zip(names, lines)}, ok
 
     def sampler(key: Any, params: Mapping[str, Any] | None = None) -> tuple[dict[str, jax.Array], jax.Array]:
         given = {}
@@ -54,6 +47,35 @@ def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
         return {name: values[name] for name in names}, ok
 
     return sampler
+
+
+def _scanned(layout: Layout, key: jax.Array, inputs: list[jax.Array], blank: jax.ShapeDtypeStruct) -> jax.Array:
+    """The state after every row, in a loop of fixed length, which JAX can differentiate."""
+    branches, rows = Branches(layout.shapes, layout.noises), layout.lowered.rows
+    arity = max(len(row.slots) for row in rows)
+    sizes = layout.sizes[0], layout.sizes[1] + arity, layout.sizes[2]
+    table, slots, numbers = layout.arrays(branches.shapes, branches.noises, sizes, layout.width, blank.dtype)
+    operand_lines = slots[table[:, SLOTS, None] + np.arange(arity)]
+
+    @usual_promotion()
+    def scan(key: jax.Array, inputs: list[jax.Array], reads_first: bool = False) -> jax.Array:
+        pool = jnp.asarray(numbers).at[table[: len(inputs), NUMBERS]].set(jnp.array(inputs, blank.dtype))
+
+        def step(state: jax.Array, entry: Any) -> tuple[jax.Array, None]:
+            row, lines = entry
+            slot = state[lines].__getitem__ if reads_first else lambda number: state[lines[number]]
+            value = compute_row(branches, row, slot, pool, (key[0], key[1]), (0, 0), blank)
+            return lax.dynamic_update_index_in_dim(state, value, row[TARGET], 0), None
+
+        return lax.scan(step, jnp.zeros((layout.width, *blank.shape), blank.dtype), (table, operand_lines))[0]
+
+    def derivative(primals: Any, tangents: Any) -> Any:
+        # Operands are quicker to read inside the switch, but each row's gradient would then be as large as the state.
+        return jax.jvp(lambda inputs: scan(primals[0], inputs, reads_first=True), primals[1:], tangents[1:])
+
+    differentiable = jax.custom_jvp(lambda key, inputs: scan(key, inputs))
+    differentiable.defjvp(derivative)
+    return differentiable(key, inputs)
 
 
 def _key_words(key: Any) -> jax.Array:
@@ -93,7 +115,7 @@ def _params_behind_steps(system: System, names: Sequence[str]) -> dict[str, str]
                 jumpy = _inputs_of_steps(expr)
                 pending += [(part, name if any(part is other for other in jumpy) else None) for part in children(expr)]
                 continue
-            for node, _ in walk(expr):
+            for node in walk(expr):
                 if isinstance(node, Var | Param):
                     (stepped if isinstance(node, Var) else found).setdefault(node.name, culprit)
     return found

@@ -54,7 +54,7 @@ class Sum:
             self.constant = value if self.constant is None else self.constant + value
 
 
-Value = Any  # a Row, a Sum, or a number that is the same for every unit: NumPy's or, under a caller's jit, traced
+Value = Any  # a Row, a Sum, or a number that is the same for every unit
 
 
 def is_number(value: Value) -> bool:
@@ -99,7 +99,7 @@ class Table:
         """Add the rows that compute `value`, and return its slot."""
         total = Sum()
         total.add(value)
-        plain = [(weight, term.slots[0]) for weight, term in total.terms if term.shape is SLOT]
+        plain = [(weight, term.slots[0]) for weight, term in reversed(total.terms) if term.shape is SLOT]
         constant, normals, slot = total.constant, total.normals, ZERO
         while plain or normals or constant is not None:
             carried = [(1.0, slot)] if slot != ZERO else []

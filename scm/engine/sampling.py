@@ -1,7 +1,6 @@
 """Draws in host memory, and streams of them, with faults explained."""
 
 import functools
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,10 +16,10 @@ from scm.errors import SCMError
 
 
 def checked_count(n: Any, least: int = 0) -> int:
-    n = plain(n)
-    if isinstance(n, bool) or not isinstance(n, numbers.Real) or n % 1 != 0 or not least <= float(n) <= limits.DRAWS:
+    count: Any = plain(n)
+    if type(count) not in (int, float) or not least <= count <= limits.DRAWS or count % 1:
         raise SCMError(f"n must be a whole number from {least} to {limits.DRAWS:.0e}, but got {n!r}")
-    return int(float(n))
+    return int(count)
 
 
 def checked_dtype(dtype: Any) -> np.dtype:

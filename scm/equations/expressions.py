@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from scm import limits
+from scm.errors import SCMError
+
 if TYPE_CHECKING:
     from scm.equations.families import Family
 
@@ -71,7 +74,7 @@ class Kernel(Protocol):
 
     @property
     def is_distribution(self) -> bool:
-        """Whether text can write it as name(keyword=argument, ...). The last argument is then its noise."""
+        """Whether text can write it as name(keyword=argument, ...)."""
 
     @property
     def keywords(self) -> tuple[str, ...]: ...
@@ -89,6 +92,8 @@ class Kernel(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """The last argument is a uniform draw if the kernel is a quantile function, and is unused otherwise."""
+
     kernel: Kernel
     args: tuple[Expr, ...]
 
@@ -147,12 +152,17 @@ def children(expr: Expr) -> tuple[Expr, ...]:
     return ()
 
 
-def walk(expr: Expr) -> Iterator[tuple[Expr, int]]:
-    """Each node with its depth, from left to right, without recursion."""
-    stack = [(expr, 0)]
+def walk(expr: Expr) -> Iterator[Expr]:
+    """Each node, from left to right. Refuses a tree that is too large for the functions that recurse over it."""
+    stack, size = [(expr, 0)], 0
     while stack:
-        node, depth = stack.pop()
-        yield node, depth
+        (node, depth), size = stack.pop(), size + 1
+        if depth > limits.NESTING or size > limits.EQUATION_NODES:
+            raise SCMError(
+                f"an equation may nest {limits.NESTING} deep and hold {limits.EQUATION_NODES:,} terms. "
+                "Give its parts to latent variables"
+            )
+        yield node
         if below := children(node):
             stack.extend([(child, depth + 1) for child in reversed(below)])
 

@@ -22,7 +22,8 @@ def range_of(expr: Expr, variables: Mapping[str, Range]) -> Range:
         case Op():
             return _of_operation(expr, variables)
         case Draw(family, args) if family.integer_range:
-            return family.integer_range(*(_interval(arg, variables) for arg in args))
+            only_counts_them = family.name == "Categorical"
+            return family.integer_range(*(args if only_counts_them else [_interval(arg, variables) for arg in args]))
         case Lookup(entries) if entries.dtype == object:
             return _hull([range_of(entry, variables) for entry in entries.flat])
         case Lookup(entries) if entries.dtype.kind == "i":

@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+import numpy as np
+
 from scm import limits
 from scm.equations.expressions import Const, Draw, Expr, Param, Var, rewrite, walk
 from scm.equations.labels import States
@@ -29,17 +31,10 @@ class Equation:
 
     @functools.cached_property
     def parents(self) -> tuple[str, ...]:
-        names: dict[str, None] = {}
-        for size, (node, depth) in enumerate(walk(self.expr)):
-            if isinstance(node, Var):
-                names[node.name] = None
-            if depth > limits.NESTING or size > limits.EQUATION_NODES:
-                raise error_at(
-                    self.place,
-                    f"an equation may nest {limits.NESTING} deep and hold {limits.EQUATION_NODES:,} terms. "
-                    "Give its parts to latent variables",
-                )
-        return tuple(names)
+        try:
+            return tuple({node.name: None for node in walk(self.expr) if isinstance(node, Var)})
+        except SCMError as error:
+            raise error_at(self.place, str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -180,8 +175,8 @@ def reference(name: str, scope: Scope) -> Var | Param:
 
 def _over_natural(name: str, new: Expr, natural: Expr) -> Expr:
     """`new` with noise addresses of its own, and with `natural` where it names its own variable."""
-    keeps_natural = any(node == Var(name) for node, _ in walk(new))
-    taken = {node.term.partition(".")[0] for node, _ in walk(natural) if keeps_natural and isinstance(node, Draw)}
+    keeps_natural = name in Equation(new).parents
+    taken = {node.term.partition(".")[0] for node in walk(natural) if keeps_natural and isinstance(node, Draw)}
     layer = next(layer for number in count(1) if (layer := f"do{number}") not in taken)
 
     def change(node: Expr) -> Expr:
@@ -231,4 +226,5 @@ def _checked_params(values: Mapping[str, object]) -> dict[str, float]:
 
 def plain(value: object) -> object:
     """A NumPy or JAX scalar as a Python one; anything else as it is."""
-    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+    is_scalar = getattr(value, "shape", None) == () and isinstance(getattr(value, "dtype", None), np.dtype)
+    return np.asarray(value).item() if is_scalar else value

@@ -76,9 +76,10 @@ def _unquoted(words: list[str]) -> list[str]:
 def _declare(network: Network, block: _Block) -> None:
     line, name = block.line, " ".join(_unquoted(block.head[1:]))
     try:
-        if len(block.statements) != 1:
-            raise SCMError(f"expected one line such as type discrete [2] {{yes, no}}; for {name}")
-        line, words = block.statements[0]
+        if len(block.statements) > 1:
+            line, words = block.statements[1]
+            raise SCMError(f"expected a property or }} after the type of {name}, but got {' '.join(words[:12])!r}")
+        line, words = block.statements[0] if block.statements else (line, ["nothing"])
         opening = words.index("{") if "{" in words else 0
         size = _SIZE.fullmatch("".join(words[1:opening]))
         if words[0].lower() != "type" or not size or words[-1] != "}":

@@ -48,12 +48,14 @@ def _equation(name: str, cpds: dict[str, Any]) -> Equation:
             raise SCMError(f'{name} needs "coefficients", with "{_INTERCEPT}" among them, and "variance"')
     if variance < 0:
         raise SCMError(f"the variance of {name} must be at least 0, but is {variance}")
-    terms: list[Expr] = []
-    for parent, value in coefficients.items():
-        if parent != _INTERCEPT and parent not in cpds:
+    for parent in coefficients.keys() - {_INTERCEPT}:
+        if parent not in cpds:
             raise SCMError(f"the coefficients of {name} name an {unknown('variable', parent, cpds)}")
-        weight = Const(_number(name, f"coefficient {parent}", value))
-        terms.append(weight if parent == _INTERCEPT else op("mul", weight, Var(parent)))
+    weights = {key: Const(_number(name, f"coefficient {key}", coefficients[key])) for key in sorted(coefficients)}
+    terms: list[Expr] = [
+        weights.pop(_INTERCEPT),
+        *(op("mul", weight, Var(parent)) for parent, weight in weights.items()),
+    ]
     mean = Op("add", tuple(terms)) if len(terms) > 1 else terms[0]
     return Equation(Draw(FAMILIES["Normal"], (mean, Const(math.sqrt(variance))), name, "0"))
 

@@ -49,8 +49,7 @@ def estimate(
     totals, done, n = _Tally(sources), 0, n if noisy else 1
     while True:
         for part in stream(plan, noise.key(seed), done, n, lambda: _Tally(sources)):
-            for total, moments in zip(totals.moments, part.moments):
-                total.merge(moments)
+            totals.merge(part)
         answers = [
             _answer(_Run(system, noisy, query, moments, n, seed)) for query, moments in zip(queries, totals.moments)
         ]
@@ -109,6 +108,11 @@ class _Tally:
             for moments in self.moments:
                 moments.add(lines)
 
+    def merge(self, other: "_Tally") -> None:
+        with np.errstate(all="ignore"):
+            for mine, theirs in zip(self.moments, other.moments):
+                mine.merge(theirs)
+
 
 def _noisy_variables(system: System, names: Sequence[str]) -> set[str]:
     noisy: set[str] = set()
@@ -119,7 +123,7 @@ def _noisy_variables(system: System, names: Sequence[str]) -> set[str]:
 
 
 def _is_noisy(expr: Expr, noisy: set[str]) -> bool:
-    return any(isinstance(node, Draw) or (isinstance(node, Var) and node.name in noisy) for node, _ in walk(expr))
+    return any(isinstance(node, Draw) or (isinstance(node, Var) and node.name in noisy) for node in walk(expr))
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,8 @@ def _answer(run: _Run) -> Estimate | SCMError:
 
 def _estimate(run: _Run) -> Estimate:
     query, hits = run.query, run.moments.hits
+    if not np.isfinite(hits).all():
+        raise SCMError(f"the squares that the standard error of {query.text} needs overflow. Rescale the variable")
     is_random = np.array([_is_noisy(term.target, run.noisy) for term in query.terms])
     for index, term in enumerate(query.terms):
         _require_enough(run, term, index)
@@ -199,7 +205,7 @@ def _require_enough(run: _Run, term: Term, index: int) -> None:
 
 
 def _pins_a_real(condition: Expr, system: System) -> bool:
-    equalities = [node for node, _ in walk(condition) if isinstance(node, Op) and node.name == "eq"]
+    equalities = [node for node in walk(condition) if isinstance(node, Op) and node.name == "eq"]
     return any(
         range_of(a, system.ranges) is None and not isinstance(a, Const) for node in equalities for a in node.args
     )
@@ -208,7 +214,7 @@ def _pins_a_real(condition: Expr, system: System) -> bool:
 def _divisors(formula: Expr) -> list[Expr]:
     """The parts at whose zero the formula is singular, and so the delta method fails."""
     found = []
-    for node, _ in walk(formula):
+    for node in walk(formula):
         match node:
             case Op("div", (_, part)) | Op("log" | "sqrt", (part,)):
                 found.append(part)

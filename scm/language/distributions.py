@@ -94,8 +94,7 @@ def _addressed(resolver: Resolver, node: Node, family: Family, args: list[Expr])
     for child in node.children:
         if child.kind == "keyword" and child.value == "noise":
             return Draw(family, tuple(args), resolver.owner, str(tables.literal(child.children[0])))
-    resolver.terms += 1
-    return Draw(family, tuple(args), resolver.owner, str(resolver.terms - 1))
+    return Draw(family, tuple(args), resolver.owner, resolver.terms.setdefault(id(node), str(len(resolver.terms))))
 
 
 def _vector(resolver: Resolver, node: Node, name: str, states: States | None, are_probs: bool) -> list[Expr]:

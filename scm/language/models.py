@@ -72,7 +72,7 @@ def _equation(statement: Node, has_own_labels: bool) -> Declaration:
 
     def build(scope: Scope, states: States | None) -> tuple[Expr, States | None]:
         expr, states = inner.build(scope, states)
-        if sign == "~" and not any(isinstance(node, Draw) for node, _ in walk(expr)):
+        if sign == "~" and not any(isinstance(node, Draw) for node in walk(expr)):
             raise error_at(
                 statement.children[0].place,
                 f"{name} ~ needs a distribution, and is not a regression formula as in R. Write the coefficients "

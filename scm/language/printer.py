@@ -99,7 +99,8 @@ class Printer:
                 shown = [f"{name}={self._number(arg)[0]}" for name, arg in zip(kernel.keywords, args)]
                 return f"{kernel.name}({', '.join(shown + self._address(uniform))})", _ATOM
         assert isinstance(expr, Call)
-        return f"<{expr.kernel.name}>({', '.join(self._number(arg)[0] for arg in expr.args)})", _ATOM
+        shown = [quoted_name(arg.name) if isinstance(arg, Var) else self._number(arg)[0] for arg in expr.args[:-1]]
+        return f"<{expr.kernel.name}>({', '.join(dict.fromkeys(shown))})", _ATOM
 
     def _literal(self, value: float) -> str:
         if math.isnan(value):

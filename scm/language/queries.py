@@ -91,9 +91,9 @@ class _Formula(Resolver):
         else:
             target = _all([_event(inner, part) for part in targets]) if statistic == "P" else inner.number(targets[0])
         conditions = [_event(inner, item) for item in after_bar if not _is_do(item)] + self.given
+        needed = {part.name for expr in [target, *conditions] for part in walk(expr) if isinstance(part, Var)}
         printer = Printer(world)
         setting = ", ".join(f"{name}={printer.right_side(name)}" for name in changes)
-        needed = {part.name for expr in [target, *conditions] for part, _ in walk(expr) if isinstance(part, Var)}
         renamed = self.worlds.enter(world, setting, needed)
         if is_spread:
             self.spread_copies.append(renamed.get(targets[0].value, targets[0].value))

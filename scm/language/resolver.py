@@ -27,7 +27,8 @@ class Resolver:
 
     def __init__(self, scope: Scope, owner: str | None) -> None:
         self.scope, self.owner = scope, owner
-        self.terms = 0
+        self.terms: dict[int, str] = {}  # the noise term of each distribution call, by the id of its node
+        self._operands: dict[int, Expr] = {}
 
     def fail(self, node: Node, message: str) -> SCMError:
         return error_at(node.place, f"in {self.owner}: {message}" if self.owner else message)
@@ -186,8 +187,14 @@ class Resolver:
         else:
             subject, other = sides if self.labels_of(left) else sides[::-1]
             if not (states := self._shared_labels(name, subject, other)):
-                return op(name, self.number(left), self.number(right))
+                return op(name, self._operand(left), self._operand(right))
         return Op(name, tuple(self.position(side, _title(subject), states) for side in sides))
+
+    def _operand(self, node: Node) -> Expr:
+        """The middle of a < b < c is used twice, and resolved once."""
+        if id(node) not in self._operands:
+            self._operands[id(node)] = self.number(node)
+        return self._operands[id(node)]
 
     def _shared_labels(self, comparison: str, subject: Node, other: Node) -> States | None:
         """The labels among which two sides are compared, or None if they are compared as numbers."""

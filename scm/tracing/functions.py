@@ -148,10 +148,10 @@ class _Builder:
             arguments.append(Argument(name, range_of(value, self._scope.ranges), states))
             inputs += [value] * (1 + arguments[-1].is_worded)
         traced = trace(call, tuple(arguments))
-        if is_value and not traced.has_constants_of(trace(call, tuple(arguments))):
+        if is_value and (traced.draws_by_itself or not traced.has_constants_of(trace(call, tuple(arguments)))):
             raise SCMError(
-                "the function gives another result each time that it is called. It is traced once for all units, so "
-                "they would share its random numbers. Return a distribution, or use scm.equation(f, eps=dist.Normal())"
+                "the function draws random numbers of its own, or changes from call to call. It is traced once, so all "
+                "units would share them. Return a distribution, or use scm.equation(f, eps=dist.Normal(0, 1))"
             )
         if traced.label is not None:
             return fixed_value(self._owner, self._states, traced.label)

@@ -42,11 +42,12 @@ def steps(jaxpr: Any) -> Iterator[Any]:
             yield from steps(inner.jaxpr)
 
 
-def adds_truth_values(equation: Any) -> bool:
-    """Whether this is `a + b` on two booleans, which JAX turns into `a or b`."""
-    if equation.primitive.name != "or" or not (traceback := equation.source_info.traceback):
+def is_arithmetic_on_truths(equation: Any, operator: str = "add") -> bool:
+    """Whether this is `a + b` or `a * b` on two booleans, which JAX turns into `a or b` and `a and b`."""
+    if equation.primitive.name != {"add": "or", "mul": "and"}[operator] or not equation.source_info.traceback:
         return False
-    return any(frame.function_name in ("_operator_add", "_operator_radd") for frame in traceback.frames)
+    callers = {frame.function_name for frame in equation.source_info.traceback.frames}
+    return not callers.isdisjoint([f"_operator_{operator}", f"_operator_r{operator}"])
 
 
 def read(closed: Any, inputs: Sequence[Expr], ranges: Mapping[str, Range]) -> list[Expr | None]:
@@ -143,8 +144,10 @@ class _Reader:
                 return self._total(x, result)
             case "dot_general" if result.ndim == 0 and x.ndim == 1 and x.size:
                 return self._total(self._each("mul", result, *operands), result)
-            case "or" if adds_truth_values(equation):
-                return self._each("add", result, *operands)
+            case "or" | "and" if is_arithmetic_on_truths(equation, arithmetic := "add" if name == "or" else "mul"):
+                return self._each(arithmetic, result, *operands)
+            case "eq" | "ne" if x is operands[1] or any(o.dtype == float and np.isinf(o).any() for o in operands):
+                raise _NoForm  # The function looks for NaN or infinity, which an expression would report as a fault.
             case "and" | "or" | "xor" | "not" if result.dtype != bool and (
                 name == "not" or not self._are_bits(operands)
             ):
@@ -174,7 +177,7 @@ class _Reader:
         if all(operand.dtype != object for operand in operands):
             with np.errstate(all="ignore"):
                 value = OPERATIONS[name](np, *(operand.astype(float) for operand in operands))
-            return np.asarray(value).astype(float if result.dtype.kind == "f" else int)
+                return np.asarray(value).astype(float if result.dtype.kind == "f" else int)
         if max(operand.size for operand in operands) > _MOST_ELEMENTS:
             raise _NoForm
         build = np.frompyfunc(functools.partial(self._operation, name), len(operands), 1)

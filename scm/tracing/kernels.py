@@ -15,7 +15,7 @@ from jax.extend import core, linear_util
 
 from scm.errors import SCMError
 from scm.tracing.arguments import Argument
-from scm.tracing.jaxprs import adds_truth_values, inner_jaxpr, is_from_library, steps
+from scm.tracing.jaxprs import inner_jaxpr, is_arithmetic_on_truths, is_from_library, steps
 from scm.tracing.traces import Trace, as_bytes, trace
 
 _ROUNDINGS = ("floor", "ceil", "round", "rint", "trunc", "sign", "rem", "remainder", "floor_divide", "heaviside")
@@ -47,7 +47,8 @@ class Body:
             valid &= (arg == jnp.floor(arg)) if aval.dtype.kind == "i" else True
         # Without this check, JAX would clamp an index that is out of range.
         checked = checkify.checkify(core.jaxpr_as_fun(self.jaxpr), errors=checkify.index_checks)
-        faults, outputs = checked(*(value.astype(aval.dtype) for value, aval in zip([*inputs, *args], avals)))
+        dtypes = [jax.dtypes.canonicalize_dtype(aval.dtype) for aval in avals]
+        faults, outputs = checked(*(value.astype(dtype) for value, dtype in zip([*inputs, *args], dtypes)))
         for flag in jax.tree.leaves(faults):
             valid &= ~flag.any() if flag.dtype == bool else True
         values = jnp.concatenate([output.ravel().astype(constants.dtype) for output in outputs])
@@ -61,13 +62,13 @@ class Traced:
         self, function: Callable[..., Any], arguments: tuple[Argument, ...], first: Trace | None = None
     ) -> None:
         first = first or trace(function, arguments)
-        if any(map(adds_truth_values, steps(first.jaxpr.jaxpr))):
+        if any(map(is_arithmetic_on_truths, steps(first.jaxpr.jaxpr))):
             raise SCMError("in JAX, True + True is True. Write 1 * (a > 0) + 1 * (b > 0) to count")
         self.outputs = first.jaxpr.out_avals
         self.function, self.arguments = function, arguments
-        # With real arguments where it can take them, the function also serves do(X=0.5) on a count X.
+        # With real arguments where it can take them, nothing wraps round, and do(X=0.5) works on a count X.
         reals = tuple(a if a.states else replace(a, range=None) for a in arguments)
-        if reals != arguments and all(output.dtype.kind == "f" for output in self.outputs):
+        if reals != arguments:
             try:
                 first, self.arguments = trace(function, reals), reals
             except SCMError:

@@ -1,5 +1,6 @@
 """Runs a user's function once on tracers, and explains what stops it."""
 
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from scm.equations.families import Family
 from scm.errors import SCMError
 from scm.tracing import distributions
 from scm.tracing.arguments import Argument, receive
+from scm.tracing.jaxprs import steps
 
 _ADVICE: list[tuple[type[Exception], str]] = [
     (
@@ -43,6 +45,13 @@ class Trace:
     family: Family | None = None
     label: str | None = None
     foreign: str | None = None
+
+    @property
+    def draws_by_itself(self) -> bool:
+        """Whether it draws one number from a fixed key. A whole array from one is taken for fixed weights."""
+        return any(
+            step.primitive.name == "random_bits" and not step.params["shape"] for step in steps(self.jaxpr.jaxpr)
+        )
 
     def has_constants_of(self, other: "Trace") -> bool:
         return self.label == other.label and _constants(self.jaxpr) == _constants(other.jaxpr)
@@ -100,5 +109,11 @@ def _explained(error: Exception) -> str:
         return (
             "a parent's value is the key of a dict. Use jnp.array([...])[parent], or jnp.where(parent == label, a, b)"
         )
+    if isinstance(error, TypeError) and "<class 'str'>" in str(error):
+        return "JAX cannot choose between labels. Return a label's position, or write the equation as text"
+    if any(
+        frame.name == "sample" and "numpyro" in frame.filename for frame in traceback.extract_tb(error.__traceback__)
+    ):
+        return "the function samples by itself. Return the distribution instead"
     advice = next((advice for kind, advice in _ADVICE if isinstance(error, kind)), None)
     return advice or f"the function raised {type(error).__name__}: {error}"
