@@ -88,7 +88,7 @@ def continuous(quick):
                 is_full = not quick and values == 10**7
                 others = [
                     peers.numpy_loop(nodes, n, dtype),
-                    is_full and (size < 1000 or not nonlinear) and peers.numpyro_jitted(nodes, n, dtype),
+                    (size < 1000 or (is_full and not nonlinear)) and peers.numpyro_jitted(nodes, n, dtype),
                     is_full and dtype == "float64" and not nonlinear and peers.pgmpy_gaussian(nodes, n),
                     is_full and dtype == "float64" and peers.sempler_model(nodes, n),
                     is_full and dtype == "float64" and peers.dowhy_model(nodes, n),
@@ -238,7 +238,7 @@ SECTIONS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")
-    parser.add_argument("--quick", action="store_true", help="leave out the peers that are never the fastest")
+    parser.add_argument("--quick", action="store_true", help="leave out the slowest peers")
     arguments = parser.parse_args()
     for name in arguments.sections or SECTIONS:
         SECTIONS[name](arguments.quick)

@@ -80,7 +80,7 @@ class Comparison:
             ax.set_xlim(-0.5, len(places) - 0.5)
             ax.set_xlabel(self.treatment, parse_math=False)
             ax.set_ylabel(quantity, parse_math=False)
-        axes[0, 0].legend()
+        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
         return figure
 
     def _panels(self) -> list[tuple[str, xr.Dataset]]:

@@ -35,6 +35,13 @@ _NORMAL = {
 
 
 def polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
+    """Horner's rule. A long one runs as two chains, which the processor overlaps."""
+    if len(coefficients) < 7:
+        return _horner(x, coefficients)
+    return _horner(x * x, coefficients[::2]) + x * _horner(x * x, coefficients[1::2])
+
+
+def _horner(x: Any, coefficients: Sequence[Any]) -> Any:
     return functools.reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
 
 
@@ -84,8 +91,7 @@ def log1p(x: jax.Array) -> jax.Array:
 def normal_from_centre(centred: jax.Array, product: jax.Array) -> jax.Array:
     """The standard normal's quantile of u, from 2u - 1 and 4u(1 - u), which must be at least e^-45."""
     numerator, denominator = _NORMAL[8 * product.dtype.itemsize]
-    logarithm = log_near_one(product, product - 1) if product.dtype == np.float64 else jnp.log(product)
-    r = jnp.sqrt(3 - logarithm) - math.sqrt(3)
+    r = lax.optimization_barrier(jnp.sqrt(3 - log_near_one(product, product - 1)) - math.sqrt(3))
     return centred * polynomial(r, numerator) / polynomial(r, denominator)
 
 

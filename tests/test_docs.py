@@ -1,0 +1,70 @@
+"""Every example in the docs and the docstrings runs."""
+
+import doctest
+import importlib
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib
+import pytest
+from typer.testing import CliRunner
+
+import scm
+from scm import cli
+
+matplotlib.use("agg")
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        block
+        for page in PAGES
+        for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    ]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if ">>>" in page.read_text("utf-8")], ids=lambda page: page.name
+)
+def test_python_examples(page):
+    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+
+
+@pytest.mark.parametrize("module", ["graph.diagram", "loading", "model", "tracing.functions"])
+def test_docstring_examples(module):
+    result = doctest.testmod(importlib.import_module(f"scm.{module}"))
+    assert result.attempted and not result.failed
+
+
+@pytest.mark.parametrize("text", blocks("scm"), ids=lambda text: text[:15])
+def test_model_examples(text):
+    assert scm.parse(text).sample(10).sizes["draw"] == 10
+
+
+def test_query_examples():
+    model = scm.parse(
+        "B ~ Bernoulli(0.5); R = B; W ~ Bernoulli(0.5); Z ~ Normal(0, 1); X = W; Y ~ Bernoulli(logits=X + Z)"
+    )
+    queries = re.findall(r"^\| `((?:P\(|E\[|log\().*?)`", (ROOT / "docs" / "language.md").read_text("utf-8"), re.M)
+    assert len(queries) == 6
+    for text in queries:
+        assert model.query(text.replace("\\|", "|"), 1000, seed=0).n == 1000
+
+
+@pytest.mark.parametrize(
+    "line", [line for block in blocks("sh") for line in re.findall(r"^(?:python3 run.py )?scm (.*)", block, re.M)]
+)
+def test_command_examples(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = [str(ROOT / word) if word.startswith("models/") else word for word in shlex.split(line, comments=True)]
+    assert CliRunner().invoke(cli.app, arguments).exit_code == 0
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([\w/.]+\.md)", page.read_text("utf-8")):
+            assert (page.parent / target).is_file(), (page.name, target)
