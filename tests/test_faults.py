@@ -1,6 +1,10 @@
 """Promise 4: what goes wrong in a draw is reported, and what is not used never is."""
 
+import _thread
+import functools
 import re
+import signal
+import threading
 
 import jax
 import numpy as np
@@ -112,16 +116,16 @@ def test_bad_options(options, message):
         scm.parse(Z).sample(**options)
 
 
-def test_an_interrupt_stops_every_thread():
-    import _thread
-    import threading
-
+def test_an_interrupt_stops_every_thread(request):
+    # A process that a shell starts in the background ignores interrupts.
+    request.addfinalizer(functools.partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     model = scm.parse(Z)
-    model.query("E[Z]", 1000)
+    model.query("E[Z]", 1000, method="sample")
     before = threading.active_count()
     timer = threading.Timer(0.5, _thread.interrupt_main)
     with pytest.raises(KeyboardInterrupt):
         timer.start()
-        model.query("E[Z]", 10**14)
+        model.query("E[Z]", 3 * 10**10, method="sample")
     timer.join()
     assert threading.active_count() == before
