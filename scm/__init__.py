@@ -7,6 +7,7 @@ from scm.errors import SCMError
 from scm.graph import Graph
 
 if TYPE_CHECKING:
+    from scm.adjustment import Adjustment
     from scm.comparison import Comparison
     from scm.datasets import to_arviz, to_pandas
     from scm.inference.estimate import Estimate
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from scm.tracing.functions import equation
 
 __all__ = [
+    "Adjustment",
     "Comparison",
     "Estimate",
     "Graph",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Imported on first use, so that graphs and `scm --help` do not wait for JAX.
 _HOMES = {
+    "Adjustment": "adjustment",
     "Comparison": "comparison",
     "Estimate": "inference.estimate",
     "Model": "model",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,6 +36,8 @@ _JSON_BYTES = 100  # for each value: a Python float, and its text twice
 Source = Annotated[str, typer.Argument(metavar="MODEL", help="A .scm, BIF, XMLBIF or JSON file, or an example's name.")]
 Do = Annotated[list[str] | None, typer.Option("--do", help="An intervention: X=1, smoke=yes or 'X ~ Bernoulli(0.5)'.")]
 Params = Annotated[list[str] | None, typer.Option("--param", help="A param's value: effect=3.")]
+Given = Annotated[list[str] | None, typer.Option("--given", help="Evidence: W=1 or smoke=yes.")]
+Method = Annotated[str, typer.Option(help="auto, exact or sample.")]
 Seed = Annotated[int | None, typer.Option(help="Fresh entropy if left out.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
 
@@ -45,6 +48,7 @@ def sample(
     n: Annotated[float, typer.Option("-n", help="Draws; 1e6 works.")] = 1000,
     do: Do = None,
     params: Params = None,
+    given: Given = None,
     seed: Seed = None,
     stream: Annotated[int, typer.Option(help="Each stream of a seed is independent of the others.")] = 0,
     variables: Annotated[list[str] | None, typer.Option("--variable", "-v", help="Keep only this variable.")] = None,
@@ -60,7 +64,8 @@ def sample(
         tables.require_format(output)
     with _progress("Sampling"):
         model = _model(source, do, params)
-        frame = to_pandas(model.sample(n, seed, variables=variables or None, dtype=dtype, stream=stream))  # type: ignore[arg-type]
+        options: dict[str, Any] = {"variables": variables or None, "dtype": dtype, "stream": stream}
+        frame = to_pandas(model.sample(n, seed, given=_evidence(model, given), **options))  # type: ignore[arg-type]
         if output:
             tables.write_table(frame, output)
     summary = {"n": len(frame), **frame.attrs}
@@ -83,19 +88,24 @@ def query(
     n: Annotated[float | None, typer.Option("-n", help="Draws. By default 1e6, and more if needed.")] = None,
     do: Do = None,
     params: Params = None,
+    given: Given = None,
+    method: Method = "auto",
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate a probability, a mean or a variance, with its standard error."""
-    with _progress("Sampling"):
-        answer = _model(source, do, params).query(text, n, seed)  # type: ignore[arg-type]
+    """Give a probability, a mean or a variance: exactly, or with its standard error."""
+    with _progress("Computing"):
+        model = _model(source, do, params)
+        answer = model.query(text, n, seed, given=_evidence(model, given), method=method)  # type: ignore[arg-type]
     if not as_json:
         typer.echo(f"{text} = {answer}" if isinstance(answer.value, float) else f"{text}\n{answer}")
         return
     numbers: dict[str, Any] = {"value": answer.value, "stderr": answer.stderr}
     if not isinstance(answer.value, float):
         numbers = {field: array.values.tolist() for field, array in numbers.items()} | _coordinates(answer.value)
-    _print_json({"query": text, **numbers, "exact": answer.exact, "n": answer.n, "seed": answer.seed})
+    _print_json(
+        {"query": text, **numbers, "exact": answer.exact, "n": answer.n, "seed": answer.seed, "note": answer.note}
+    )
 
 
 @app.command()
@@ -109,14 +119,15 @@ def compare(
     ] = None,
     do: Do = None,
     params: Params = None,
+    method: Method = "auto",
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
     """Put seeing beside doing, and say what to adjust for."""
     with _progress("Sampling"):
         model = _model(source, do, params)
-        chosen = [value if treatment in model.states else _number(treatment, value) for value in values or []]
-        result = model.compare(treatment, outcome, n, seed, values=chosen or None)  # type: ignore[arg-type]
+        chosen = [_value(model, treatment, value) for value in values or []]
+        result = model.compare(treatment, outcome, n, seed, values=chosen or None, method=method)  # type: ignore[arg-type]
     if not as_json:
         _print_table(result.rows())
         typer.echo("\n".join(result.remarks()))
@@ -128,6 +139,44 @@ def compare(
         {"treatment": treatment, "outcome": outcome, **_coordinates(result.data), **numbers, **result.data.attrs}
         | {"confounded": not result.backdoor, "reason": result.backdoor.reason}
         | {"adjustment_sets": [sorted(each) for each in result.adjustment_sets]}
+    )
+
+
+@app.command()
+def adjust(
+    source: Source,
+    treatment: str,
+    outcome: str,
+    adjust_for: Annotated[list[str] | None, typer.Argument(metavar="[COVARIATE]...", help="The set to check.")] = None,
+    contrast: Annotated[
+        tuple[str, str] | None, typer.Option(help="Two values of the treatment. By default 0 and 1, or its two labels.")
+    ] = None,
+    level: Annotated[str | None, typer.Option(help="Compare the probability of this value of the outcome.")] = None,
+    n: Annotated[float | None, typer.Option("-n", help="Draws.")] = None,
+    do: Do = None,
+    params: Params = None,
+    method: Method = "auto",
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Check an adjustment set: the graph's verdict, and the bias that adjusting would leave."""
+    with _progress("Computing"):
+        model = _model(source, do, params)
+        labels = model.states.get(treatment, [])
+        values = [_value(model, treatment, value) for value in contrast or (labels if len(labels) == 2 else "01")]
+        options = {"contrast": values, "level": level and _value(model, outcome, level), "method": method}
+        result = model.check_adjustment(treatment, outcome, adjust_for or [], n, seed, **options)  # type: ignore[arg-type]
+    if not as_json:
+        typer.echo(str(result))
+        return
+    numbers = {
+        name: None if math.isnan(each.value) else {"value": each.value, "stderr": each.stderr, "exact": each.exact}
+        for name, each in result.estimates.items()
+    }
+    _print_json(
+        {"treatment": treatment, "outcome": outcome, "adjust_for": adjust_for or [], "contrast": values}
+        | {"valid": result.valid, "positivity": bool(result.positivity), "reason": result.reason, **numbers}
+        | {"adjustment_sets": [sorted(each) for each in result.adjustment_sets], "seed": result.truth.seed}
     )
 
 
@@ -168,6 +217,15 @@ def _equation(model: Model, text: str) -> str:
     states = model.states.get(name, [])
     is_label = value in states or (states and value.isidentifier() and value not in model.variables)
     return f"{quoted_name(name)} = {quoted_label(value) if is_label else value}"
+
+
+def _evidence(model: Model, settings: list[str] | None) -> dict[str, Any]:
+    pairs = [[part.strip() for part in setting.partition("=")] for setting in settings or []]
+    return {name: _value(model, name, value) for name, _, value in pairs}
+
+
+def _value(model: Model, name: str, text: str) -> str | float:
+    return text if name in model.states or name not in model.variables else _number(name, text)
 
 
 def _number(name: str, text: str) -> float:

@@ -29,7 +29,13 @@ def as_dataset(
     }
     # The public constructor aligns and merges each variable, which takes longer than drawing 4,000 values of it.
     data = xr.Dataset._construct_direct(variables, set(), sizes, attrs)
-    return data.assign_coords({dim: list(values) for dim, values in sweeps.items()}) if sweeps else data
+    return data.assign_coords({dim: coordinate(values) for dim, values in sweeps.items()}) if sweeps else data
+
+
+def coordinate(values: Sequence[Any]) -> Any:
+    if isinstance(values, pd.Index):
+        return values.to_flat_index().rename(None)
+    return list(values)
 
 
 def to_pandas(data: xr.Dataset) -> pd.DataFrame:
@@ -40,15 +46,18 @@ def to_pandas(data: xr.Dataset) -> pd.DataFrame:
     columns = {}
     for name in [*sweeps, *data.data_vars]:
         variable = data[name].variable
-        values = variable.set_dims(sizes).values.ravel()
-        if (states := variable.attrs.get("states")) is not None:
-            # NetCDF gives back a single label as a plain string, and where() turns masked codes into NaN.
-            codes = np.nan_to_num(values, nan=-1).astype(int) if values.dtype.kind == "f" else values
-            values = pd.Categorical.from_codes(codes, np.atleast_1d(states).tolist())
-        columns[name] = values
+        columns[name] = with_labels(variable.set_dims(sizes).values.ravel(), variable.attrs)
     frame = pd.DataFrame(columns)
     frame.attrs = dict(data.attrs)
     return frame
+
+
+def with_labels(values: np.ndarray, attrs: Mapping[Any, Any]) -> Any:
+    if (states := attrs.get("states")) is None:
+        return values
+    # NetCDF gives back a single label as a plain string, and where() turns masked codes into NaN.
+    codes = np.nan_to_num(values, nan=-1).astype(int) if values.dtype.kind == "f" else values
+    return pd.Categorical.from_codes(codes, np.atleast_1d(states).tolist())
 
 
 def to_arviz(data: xr.Dataset) -> xr.Dataset:

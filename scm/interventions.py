@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scm import limits
-from scm.equations.expressions import Expr, Var, op
-from scm.equations.labels import States
+from scm.equations.expressions import Const, Draw, Expr, Var, lookup, op
+from scm.equations.families import FAMILIES
+from scm.equations.labels import States, as_states
 from scm.equations.queries import fixed_value
-from scm.equations.system import Declaration, Scope, System, plain
+from scm.equations.system import Declaration, Equation, Scope, System, plain
 from scm.errors import SCMError
 from scm.tracing.functions import declaration
 
@@ -65,6 +66,30 @@ def intervention(name: str, value: Any) -> Declaration:
     return Declaration([name], build)
 
 
+def with_regime(system: System, name: str, options: Any) -> System:
+    """With a new parent that chooses, with equal chances, between the natural equation and these interventions."""
+    old, regime = system.equation(name), f"F_{name}"
+    if system.fresh(regime) != regime:
+        raise SCMError(f"the regime of {name} needs the name {regime}, but that is taken")
+    is_many = isinstance(options, Iterable) and not isinstance(options, str) and getattr(options, "ndim", 1)
+    swept = options if isinstance(options, Sweep) else sweep(options if is_many else [options])
+    is_named = swept.coordinates != tuple(range(len(swept.values))) or isinstance(options, Mapping)
+    labels = [
+        key if is_named else value if isinstance(value, str | numbers.Real) else f"do{key + 1}"
+        for key, value in zip(swept.coordinates, swept.values)
+    ]
+    states = as_states(regime, ["idle", *labels])
+    exprs = [old.expr, *(system.do({name: intervention(name, value)}).equations[name].expr for value in swept.values)]
+    choice = Draw(FAMILIES["Categorical"], (Const(1 / len(states)),) * len(states), regime, "0")
+    equations = {}
+    for other, equation in system.equations.items():
+        if other == name:
+            equations[regime] = Equation(choice, states)
+            equation = old.fixed_at(lookup(exprs, (len(states),), [Var(regime)]))
+        equations[other] = equation
+    return System(equations, system.params)
+
+
 @dataclass(frozen=True)
 class Arms:
     """One system for each point of the grid, with the last dimension fastest."""
@@ -92,6 +117,12 @@ class Arms:
 
     def with_params(self, values: Mapping[str, Any]) -> Arms:
         return self._without(values.keys() & self.systems[0].params)._crossed(values, "", System.with_params)
+
+    def with_regimes(self, changes: Mapping[str, Any]) -> Arms:
+        systems = self.systems
+        for name, options in changes.items():
+            systems = tuple(with_regime(system, name, options) for system in systems)
+        return Arms(systems, self.dimensions)
 
     def _without(self, dimensions: Collection[str]) -> Arms:
         """Less the dimensions of earlier sweeps over things that are about to be overwritten."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import xarray as xr
 
+from scm import asking
+from scm.adjustment import Adjustment, check_adjustment
 from scm.comparison import Comparison, compare
 from scm.datasets import as_dataset
 from scm.engine import noise
@@ -23,12 +25,11 @@ from scm.equations.system import System
 from scm.errors import SCMError, listing
 from scm.formats.files import write_text
 from scm.graph import Graph
-from scm.inference import sampled
-from scm.inference.estimate import Estimate, stacked
+from scm.inference.answers import DEFAULT_DRAWS, Effort
+from scm.inference.estimate import Estimate
 from scm.interventions import Arms
 from scm.language.models import parse_interventions
 from scm.language.printer import Printer
-from scm.language.queries import parse_question
 from scm.tracing.functions import declaration
 
 _FORMAT_LINE = "# scm format 1"
@@ -110,15 +111,24 @@ class Model:
         seed: int | None = None,
         *,
         variables: Iterable[str] | None = None,
+        given: Mapping[str, Any] | None = None,
         dtype: Any = "float64",
         stream: int = 0,
     ) -> xr.Dataset:
-        """`n` independent units along the dimension "draw". Latents are left out unless `variables` names them."""
+        """`n` independent units along the dimension "draw". Latents are left out unless `variables` names them.
+
+        With `given`, they are unweighted draws from among the units that have those values.
+        """
         n, seed, stream = checked_count(n), noise.checked_seed(seed), noise.checked_seed(stream or 0, "stream")
         names = self._observed if variables is None else self._chosen(variables)
-        columns = self._samplers(names, checked_dtype(dtype), current_device())(noise.key(seed, stream), n)
+        if given is None or (isinstance(given, dict) and not given):
+            columns = self._samplers(names, checked_dtype(dtype), current_device())(noise.key(seed, stream), n)
+        else:
+            columns = asking.sample_given(self._arms, names, given, n, seed, stream, checked_dtype(dtype))
         states = [self._first.equations[name].states for name in names]
-        return as_dataset(names, columns, states, self._arms.dimensions, {"seed": seed, "stream": stream})
+        return as_dataset(
+            names, columns, states, self._arms.dimensions, {"seed": seed, "stream": stream, **self._origin}
+        )
 
     def sampler(self, n: int, *, variables: Iterable[str] | None = None) -> PureSampler:
         """A pure function `(key, params=None) -> (values, ok)` for jit, vmap and grad, in the caller's precision.
@@ -129,43 +139,118 @@ class Model:
         return pure_sampler(self._only("sampler"), names, checked_count(n, least=1))
 
     def query(
+        self, text: str, n: int | None = None, seed: int | None = None, *, given: Any = None, method: str = "auto"
+    ) -> Estimate:
+        """Answer a query such as "P(B=1 | W=1)", "E[Y | do(X=1)] - E[Y | do(X=0)]" or "P(Y{X=0} = 0 | X=1, Y=1)".
+
+        `given` adds evidence: a dict, or a table for one answer a row. `method` is "auto", "exact" or "sample".
+        Sampled terms share their noise. With no `n`, they take 10^6 draws, and more if too few bear on the answer.
+        """
+        if not isinstance(text, str):
+            raise SCMError(f'expected a query as text, as in query("E[Y | X=1]"), but got {text!r}')
+        return asking.query(self._arms, text, given, _effort(n, seed, method))
+
+    def counterfactual(
         self,
-        text: str,
+        evidence: Any,
+        do: Mapping[str, Any] | str | None = None,
         n: int | None = None,
         seed: int | None = None,
         *,
-        given: Mapping[str, Any] | None = None,
-        method: str = "auto",
-    ) -> Estimate:
-        """Answer a query such as "P(B=1 | W=1)" or "E[Y | do(X=1)] - E[Y | do(X=0)]". All terms share their noise.
+        variables: Iterable[str] | None = None,
+    ) -> xr.Dataset:
+        """What a unit with this evidence would have been under `do` (Pearl, Causality, theorem 7.1.7).
 
-        With no `n`, it takes 10^6 draws, and more if too few of them bear on the answer.
+        A table of units adds the dimension "unit", and its missing cells are unobserved. `n` is 1,000, or 1 for a
+        table whose evidence leaves no doubt.
         """
-        if method not in ("auto", "sample"):
-            raise SCMError(f'method must be "auto" or "sample", but got {method!r}')
-        if not isinstance(text, str) or not isinstance(given, Mapping | None):
-            raise SCMError('expected a query as text and given= as a dict, as in query("E[Y]", given={"X": 1})')
-        count, seed = checked_count(sampled.DEFAULT_DRAWS if n is None else n, least=1), noise.checked_seed(seed)
-        answers = []
-        for system in self._arms.systems:
-            question = parse_question(text, system, given or {})
-            found = sampled.estimate(question.system, question.queries, count, seed, may_draw_more=n is None)
-            estimates = [sampled.require(answer) for answer in found]
-            answers.append(stacked(estimates, {question.variable: question.values} if question.variable else {}))
-        return stacked(answers, self._arms.dimensions)
+        names = self._observed if variables is None else self._chosen(variables)
+        actual, count = self._only("counterfactual"), None if n is None else checked_count(n, least=1)
+        return asking.counterfactual(actual, self.do(do)._arms, names, evidence, count, noise.checked_seed(seed))
+
+    def log_prob(self, data: Any) -> xr.DataArray | float:
+        """The log density of each row. Variables and cells that are missing are summed or integrated out exactly."""
+        return asking.log_prob(self._arms, data)
 
     def compare(
         self,
         treatment: str,
         outcome: str,
-        n: int = sampled.DEFAULT_DRAWS,
+        n: int = DEFAULT_DRAWS,
         seed: int | None = None,
         *,
         values: Iterable[Any] | None = None,
+        method: str = "auto",
     ) -> Comparison:
-        """The outcome under each value of a discrete treatment, seen and done; and what to adjust for."""
-        system, count = self._only("compare"), checked_count(n, least=1)
-        return compare(system, self.graph, treatment, outcome, values, count, noise.checked_seed(seed))
+        """The outcome at each value of the treatment, seen and done; their distance; and what to adjust for."""
+        return compare(self._only("compare"), self.graph, treatment, outcome, values, _effort(n, seed, method))
+
+    def check_adjustment(
+        self,
+        treatment: str,
+        outcome: str,
+        adjust_for: Iterable[str] = (),
+        n: int | None = None,
+        seed: int | None = None,
+        *,
+        contrast: Sequence[Any] = (0, 1),
+        level: Any = None,
+        method: str = "auto",
+    ) -> Adjustment:
+        """The graph's verdict on an adjustment set, beside what adjusting would give with endless data, and the truth.
+
+        Each effect is the outcome's mean at the second value of `contrast` less that at the first. With `level`,
+        it is the probability that the outcome has that value.
+        """
+        system, effort = self._only("check_adjustment"), _effort(n, seed, method)
+        return check_adjustment(system, self.graph, treatment, outcome, _names(adjust_for), contrast, level, effort)
+
+    def with_regimes(self, changes: Mapping[str, Any] | str | None = None, /, **named: Any) -> Model:
+        """Interventions as a variable (Pearl 1993): X gains the parent F_X, which is "idle" or one of X's options.
+
+        The options are a list of anything that `do` takes, or a dict that names them.
+        """
+        given = parse_interventions(changes) if isinstance(changes, str) else changes
+        return model_of(self._arms.with_regimes(_merged("with_regimes", given, named)))
+
+    def to_numpyro(self, priors: Mapping[str, Any] | None = None) -> Callable[..., Any]:
+        """A NumPyro model `(data=None, n=None)` with a site for each variable, and for each param or its prior."""
+        from scm.fitting.export import numpyro_model
+
+        return numpyro_model(self._only("to_numpyro"), priors or {})
+
+    def fit(
+        self,
+        data: Any,
+        priors: Mapping[str, Any] | None = None,
+        *,
+        only: Iterable[str] | None = None,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: int | None = None,
+    ) -> Any:
+        """The model with the params and probability tables that make the data most likely.
+
+        `data` is a table, or a list of tables and of pairs (table, interventions). With `priors`, the result is
+        the posterior of the params and tables that have one, as a Dataset with the dimensions "chain" and "draw".
+        """
+        from scm.fitting import fits
+
+        system = self._only("fit")
+        if priors is None:
+            return model_of(fits.most_likely(system, data, None if only is None else _names(only)))
+        if only is not None:
+            raise SCMError("with priors, fit estimates just what has a prior, so it takes no only=")
+        return fits.posterior(
+            system, data, priors, checked_count(draws, 4), checked_count(chains, 1), noise.checked_seed(seed)
+        )
+
+    def with_posterior(self, posterior: xr.Dataset, draws: int = 200) -> Model:
+        """The model swept over evenly spaced draws of a posterior from `fit`, along the dimension "posterior"."""
+        from scm.fitting import fits
+
+        systems = fits.under_posterior(self._only("with_posterior"), posterior, checked_count(draws, 1))
+        return model_of(Arms(systems, {"posterior": tuple(range(len(systems)))}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the equations as text, which `scm.load` reads back as the same model with the same noise."""
@@ -203,6 +288,14 @@ class Model:
         return self._chosen(name for name, equation in self._first.equations.items() if not equation.latent)
 
     @functools.cached_property
+    def _origin(self) -> dict[str, str]:
+        """What a sample records of the interventions, so that `fit` does not take it for observations."""
+        if not self._first.history:
+            return {}
+        is_swept = any(system.history != self._first.history for system in self._arms.systems)
+        return {"do": "<a sweep>" if is_swept else Printer(self._first).history()}
+
+    @functools.cached_property
     def _samplers(self) -> Callable[..., Sampler]:
         systems = self._arms.systems
         return functools.lru_cache(4)(lambda names, dtype, device: Sampler(systems, names, dtype))
@@ -225,6 +318,12 @@ def model_of(content: Arms | System) -> Model:
     model = object.__new__(Model)
     model.__dict__["_arms"] = content if isinstance(content, Arms) else Arms((content,))
     return model
+
+
+def _effort(n: int | None, seed: int | None, method: str) -> Effort:
+    return Effort(
+        checked_count(DEFAULT_DRAWS if n is None else n, least=1), noise.checked_seed(seed), method, n is None
+    )
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

@@ -94,7 +94,7 @@ def _fraction(a: jax.Array, b: jax.Array, x: jax.Array, pull: jax.Array) -> jax.
     return lax.fori_loop(np.int32(0), passes, steps, denominator((passes * _UNROLLED).astype(x.dtype)))
 
 
-def _log_side(point: Tail, is_lower: jax.Array) -> jax.Array:
+def log_side(point: Tail, is_lower: jax.Array) -> jax.Array:
     other = log1p(-jnp.exp(jnp.where(point.is_lower == is_lower, -1, point.log_mass)))
     return jnp.where(point.is_lower == is_lower, point.log_mass, other)
 
@@ -126,7 +126,7 @@ def quantile_offset(a: jax.Array, b: jax.Array, noise: jax.Array) -> jax.Array:
     def improve(state: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
         offset, _, count = state
         point = tail(a, b, peak, offset)
-        side = lax.optimization_barrier(_log_side(point, is_lower))
+        side = lax.optimization_barrier(log_side(point, is_lower))
         miss = side - target
         rate = jnp.where(is_lower, 1, -1) * jnp.exp(point.log_density - side)
         step = -miss / rate / jnp.clip(1 - miss * (point.slope - rate) / (2 * rate), 0.25, 4)

@@ -1,5 +1,6 @@
 """The one lowering: the equations that some variables need, as rows of a table."""
 
+import collections
 import functools
 import math
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from scm.engine import noise, quantiles, shapes, tabulation
 from scm.engine.rows import ZERO, Noise, Row, Sum, Table, Value, is_number, padded, reading
-from scm.equations.expressions import Call, Const, Draw, Expr, Lookup, Op, Param, Var, as_table
+from scm.equations.expressions import Address, Call, Column, Const, Draw, Expr, Law, Lookup, Op, Param, Var, as_table
 from scm.equations.operations import OPERATIONS
 from scm.equations.ranges import range_of, within
 from scm.equations.system import System
@@ -37,30 +38,50 @@ def largest_integer(dtype: Any) -> int:
     return 2 ** (np.finfo(dtype).nmant + 1) - 1
 
 
-def lower(system: System, names: Sequence[str], dtype: Any, x64: bool = True, inputs: Sequence[str] = ()) -> Lowered:
-    """The params in `inputs` are not folded in. Each gets one of the first rows, whose first number is its value."""
-    lowering = _Lowering(system, largest_integer(dtype), x64, inputs)
+def lower(
+    system: System,
+    names: Sequence[str],
+    dtype: Any,
+    x64: bool = True,
+    inputs: Sequence[str] = (),
+    fed: Sequence[int | Address] = (),
+) -> Lowered:
+    """The params in `inputs` are not folded in. Each gets one of the first rows, whose first number is its value.
+
+    `fed` says what each line of the feed holds: a Column, by its index, or the noise at an address.
+    """
+    needed, wanted = system.ancestors(names), set(names)
+    uses = collections.Counter(draw.address for name in needed for draw in system.equations[name].draws)
+    table = Table(
+        {_words(source): line for line, source in enumerate(fed)},
+        {_words(address) for address, count in uses.items() if count > 1},
+    )
+    lowering = _Lowering(system, table, largest_integer(dtype), x64, inputs)
     unchecked: list[int] = []
     check = ZERO
-    needed = system.ancestors(names)
     with np.errstate(all="ignore"):
         for name in needed:
-            if not lowering.define(name):
+            if not lowering.define(name) and (system.equations[name].about is None or name in wanted):
                 unchecked.append(lowering.slots[name])
             if len(unchecked) == shapes.CHECKED_TERMS or (unchecked and name == needed[-1]):
                 spare = [ZERO] * (shapes.CHECKED_TERMS - len(unchecked))
                 check, unchecked = lowering.table.append(Row(shapes.CHECK, [check, *unchecked, *spare])), []
     outputs = [lowering.slots[name] for name in names] + [check] * (check != ZERO)
     is_tables = check == ZERO and lowering.has_tables and all(within(system.ranges[name], 0, 2**22) for name in needed)
-    return Lowered(lowering.table.rows, outputs, check != ZERO, is_tables)
+    is_tables &= not fed and not any(row.noise is Noise.SHARED for row in table.rows)
+    return Lowered(table.rows, outputs, check != ZERO, is_tables)
+
+
+def _words(source: int | Address) -> noise.Words:
+    return (-1, source) if isinstance(source, int) else noise.address(*source)
 
 
 class _Lowering:
-    def __init__(self, system: System, largest: int, x64: bool, inputs: Sequence[str]) -> None:
+    def __init__(self, system: System, table: Table, largest: int, x64: bool, inputs: Sequence[str]) -> None:
         self._system, self._largest, self._x64 = system, largest, x64
         self._sure: Row | None = None  # the latest draw that can have no fault
         self.has_tables = False
-        self.table = Table()
+        self.table = table
         self.slots = {name: self.table.write(np.float64(system.params[name])) for name in inputs}
 
     def define(self, name: str) -> bool:
@@ -88,6 +109,11 @@ class _Lowering:
                 return reading(self.slots[name]) if name in self.slots else np.float64(self._system.params[name])
             case Lookup():
                 return self._lookup(expr)
+            case Column(index):
+                return Sum(None, [], [(1.0, _words(index))])
+            case Law(function, family, args):
+                head = "law", function, family.key, expr.more
+                return self.table.node(head, [self.table.leaf(self._value(arg)) for arg in args])
         assert isinstance(expr, Call)
         function, constants = expr.kernel.lowered(self._x64)
         args = [self.table.leaf(self._value(arg)) for arg in expr.args]
@@ -165,12 +191,15 @@ class _Lowering:
             if draw.args[0] != Const(0):
                 total.add(args[0])
             return total
-        if family.name in _COUNTS and is_fixed and (counts := tabulation.counts(family.key, *map(float, args))):
+        # Fed noise may lie farther out than a tabulated quantile function reaches.
+        is_drawn = address not in self.table.fed
+        is_count = family.name in _COUNTS and is_fixed and is_drawn
+        if is_count and (counts := tabulation.counts(family.key, *map(float, args))):
             first, steps, rows = counts
             # Not unrolled, so that another rate needs no other program.
             return Sum(float(first), [(1.0, self._search(address, (), (), steps, rows, unrolled=False))])
         args = [self.table.leaf(arg) for arg in args]
-        if (curve := self._curve(draw, args)) is not None:
+        if is_drawn and (curve := self._curve(draw, args)) is not None:
             return replace(
                 self.table.node(("curve", family.key), args), array=curve, noise=Noise.NORMAL, address=address
             )

@@ -46,7 +46,7 @@ def checked_seed(seed: object, what: str = "seed") -> int:
     return int(seed)
 
 
-def key(seed: int, stream: int = 0) -> Words:
+def key(seed: int, stream: object = 0) -> Words:
     """In stream 0 these are the words of jax.random.key(seed)."""
     return words(seed ^ (_digest(stream) if stream else 0))
 
@@ -105,6 +105,11 @@ def log_below(noise: jax.Array) -> jax.Array:
 
 def log_above(noise: jax.Array) -> jax.Array:
     return log_below(-noise)
+
+
+def from_normal(z: jax.Array) -> jax.Array:
+    """The noise whose normal quantile is z."""
+    return jnp.where(z < 0, 1, -1) * jnp.maximum(0.5 * lax.erfc(jnp.abs(z) * 0.5**0.5), 1e-300)
 
 
 def normal(noise: jax.Array) -> jax.Array:

@@ -30,6 +30,10 @@ class Branches:
     shapes: tuple[Shape, ...]
     noises: tuple[Noise, ...]
 
+    @property
+    def is_fed(self) -> bool:
+        return Noise.FED in self.noises or Noise.FED_UNIFORM in self.noises
+
     def covers(self, other: "Branches") -> bool:
         return set(other.shapes) <= set(self.shapes) and set(other.noises) <= set(self.noises)
 
@@ -37,17 +41,22 @@ class Branches:
 def compute_row(
     branches: Branches,
     row: jax.Array,
-    slot: Callable[[int], jax.Array],
+    slot: Callable[[Any], jax.Array],
     pool: jax.Array,
     key: Sequence[Any],
     first_pair: Sequence[Any],
     blank: jax.ShapeDtypeStruct,
+    fed: Any = None,
 ) -> jax.Array:
-    """One row's values for one block, like `blank`. `slot(i)` reads the row's i-th operand."""
+    """One row's values for one block, like `blank`. `slot(i)` reads the row's i-th operand, and `fed(i)` the feed."""
 
     def noise_of(kind: Noise) -> jax.Array:
         if kind is Noise.NONE:
             return jnp.zeros(blank.shape, pool.dtype)
+        if kind is Noise.SHARED:
+            return slot(row[layout.ADDRESS])
+        if kind in (Noise.FED, Noise.FED_UNIFORM):
+            return fed(row[layout.ADDRESS]) if kind is Noise.FED else noise.from_normal(fed(row[layout.ADDRESS]))
         address = lax.bitcast_convert_type(row[layout.ADDRESS :], np.uint32)
         uniforms = noise.uniforms(key, (address[0], address[1]), first_pair, blank.size, pool.dtype)
         return noise.normal(uniforms) if kind is Noise.NORMAL else uniforms
@@ -76,7 +85,13 @@ def header(key: noise.Words, start: int, rows: int, tiles: int, output_lines: in
 
 
 def _run(
-    branches: Branches, state: jax.Array, table: jax.Array, slots: jax.Array, pool: jax.Array, head: jax.Array
+    branches: Branches,
+    state: jax.Array,
+    table: jax.Array,
+    slots: jax.Array,
+    pool: jax.Array,
+    head: jax.Array,
+    feed: Any = None,
 ) -> jax.Array:
     key, high, low = (head[0], head[1]), head[2], head[3]
     rows, tiles, output_lines = head[4:].astype(np.int32)
@@ -95,7 +110,9 @@ def _run(
             def slot(number: int) -> jax.Array:
                 return _at(state, line_of(_at(slots, row[layout.SLOTS] + number))).astype(pool.dtype)
 
-            value = compute_row(branches, row, slot, pool, key, first_pair, blank)
+            value = compute_row(
+                branches, row, slot, pool, key, first_pair, blank, lambda i: _at(feed, i * tiles + tile)
+            )
             target = line_of(row[layout.TARGET])
             return lax.dynamic_update_index_in_dim(state, value, target, 0, allow_negative_indices=False)
 
@@ -146,7 +163,8 @@ def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program
     # With these always there, setting a variable to a constant needs no new program.
     branches = Branches(
         tuple(dict.fromkeys([shapes.AFFINE, shapes.CHECK, *branches.shapes])),
-        tuple(sorted({Noise.NONE, *branches.noises})),
+        # A fed run is mostly followed by a drawn one.
+        tuple(Noise) if branches.is_fed else tuple(sorted({Noise.NONE, *branches.noises})),
     )
     sizes = tuple(max(least, 2 << size.bit_length()) for size, least in zip(needed, _LEAST))
     placed = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.make_single_device_sharding(frame.device))
@@ -157,6 +175,7 @@ def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program
             placed((sizes[1],), np.int32),
             placed((sizes[2],), frame.dtype),
             placed(header((0, 0), 0, 0, 0, 0).shape, np.uint32),
+            *[placed((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
         )
         options = dict(_CPU_OPTIONS) if frame.is_cpu else {}
         if options and "atan" in lowered.as_text():

@@ -14,7 +14,8 @@ from jax import lax
 
 from scm.engine import beta, counts, special
 from scm.engine.noise import above, below, log_above, log_below
-from scm.engine.special import log, log1p, xp
+from scm.engine.special import hazard, log, log1p, log_normal_tail, xp
+from scm.equations.densities import LOG_ROOT_TAU, standardized
 from scm.equations.families import Family
 from scm.equations.operations import FUNCTIONS
 
@@ -22,8 +23,6 @@ Array = jax.Array
 _sigmoid, _softplus = (functools.partial(FUNCTIONS[name], xp) for name in ("sigmoid", "softplus"))
 
 TAKES_NORMAL_NOISE = ("Normal", "LogNormal")
-_HAZARD_SERIES = [1, 1, -2, 10, -74, 706, -8162, 110410, -1708394, 29752066, -576037442, 12277827850, -285764591114]
-_LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 @dataclass(frozen=True)
@@ -58,31 +57,15 @@ def _through_beta(family: BetaLike, noise: Array, *args: Array) -> Array:
 def _truncated_normal(noise: Array, loc: Array, scale: Array, low: Array, high: Array) -> Array:
     """Works with the log of each tail's mass, so the bounds may lie any distance out."""
 
-    def standard(bound: Array) -> Array:
-        is_finite = jnp.isfinite(bound)
-        return jnp.where(is_finite, (jnp.where(is_finite, bound, 0) - loc) / scale, jnp.sign(bound) * 1e9)
-
     def log_mass(inner: Array, outer: Array, share: Array, rest: Array) -> Array:
-        log_inner, log_outer = lax.optimization_barrier((_log_normal_tail(inner), _log_normal_tail(outer)))
+        log_inner, log_outer = lax.optimization_barrier((log_normal_tail(inner), log_normal_tail(outer)))
         return log_outer + log(share + rest * jnp.exp(log_inner - log_outer))
 
-    a, b = standard(low), standard(high)
+    a, b = standardized(jnp, low, loc, scale), standardized(jnp, high, loc, scale)
     lower, upper = log_mass(a, b, below(noise), above(noise)), log_mass(-b, -a, above(noise), below(noise))
     lower, upper = lax.optimization_barrier((lower, upper))
     distance = _normal_distance(jnp.minimum(lower, upper))
     return jnp.clip(loc + scale * jnp.where(lower < upper, -distance, distance), low, high)
-
-
-def _hazard(z: Array) -> Array:
-    """The normal's density over its upper tail, for z > 9."""
-    return z * special.polynomial(1 / (z * z), [float(term) for term in _HAZARD_SERIES])
-
-
-def _log_normal_tail(x: Array) -> Array:
-    """log Phi(x)."""
-    far, near = jnp.maximum(-x, 9), jnp.maximum(x, -9)
-    beyond = -0.5 * far * far - _LOG_ROOT_TAU - log(_hazard(far))
-    return jnp.where(x < -9, beyond, log(0.5 * lax.erfc(-near * math.sqrt(0.5))))
 
 
 def _normal_distance(log_tail: Array) -> Array:
@@ -91,10 +74,10 @@ def _normal_distance(log_tail: Array) -> Array:
     near = special.normal_from_centre(1 - 2 * tail, 4 * tail * (1 - tail))
 
     def with_far_ones() -> Array:
-        level = -jnp.minimum(log_tail, -45) - _LOG_ROOT_TAU
+        level = -jnp.minimum(log_tail, -45) - LOG_ROOT_TAU
         z = jnp.sqrt(2 * level - log(2 * level))
         for _ in range(3):
-            z += (level - 0.5 * z * z - log(_hazard(z))) / _hazard(z)
+            z += (level - 0.5 * z * z - log(hazard(z))) / hazard(z)
         return jnp.where(log_tail < -45, z, near)
 
     return lax.cond(jnp.any(log_tail < -45), with_far_ones, lambda: near)

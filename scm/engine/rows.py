@@ -1,7 +1,7 @@
 """Rows of the table, and how values are put together from them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -19,6 +19,9 @@ class Noise(IntEnum):
     NONE = 0
     UNIFORM = 1
     NORMAL = 2
+    FED = 3  # a line of the feed, whose number is the address's first word
+    FED_UNIFORM = 4  # the uniform of such a line, which holds standard normals
+    SHARED = 5  # a slot, whose place among the row's is the address's first word
 
 
 @dataclass(slots=True)
@@ -66,8 +69,12 @@ def reading(slot: int) -> Row:
 
 
 class Table:
-    def __init__(self) -> None:
+    """`fed` gives the feed's line for some addresses. The noise at a `shared` address is computed once."""
+
+    def __init__(self, fed: Mapping[Words, int], shared: Collection[Words]) -> None:
         self.rows: list[Row] = []
+        self.fed, self._shared = fed, shared
+        self._noises: dict[tuple[Words, Noise], int] = {}
 
     def node(self, head: Shape, values: Sequence[Value]) -> Row:
         """`head` over these values, which are written to slots first where they cannot share its row."""
@@ -116,6 +123,16 @@ class Table:
         return slot
 
     def append(self, row: Row) -> int:
+        if row.noise and row.address in self.fed:
+            kind = Noise.FED if row.noise is Noise.NORMAL else Noise.FED_UNIFORM
+            row = replace(row, noise=kind, address=(self.fed[row.address], 0))
+        elif row.noise and row.address in self._shared:
+            if (key := (row.address, row.noise)) not in self._noises:
+                self._noises[key] = len(self.rows)
+                numbers = [0.0] * (shapes.AFFINE_TERMS + 1) + [1.0]
+                slots = [ZERO] * shapes.AFFINE_TERMS
+                self.rows.append(Row(shapes.AFFINE, slots, numbers, noise=row.noise, address=row.address))
+            row = replace(row, slots=[*row.slots, self._noises[key]], noise=Noise.SHARED, address=(len(row.slots), 0))
         self.rows.append(row)
         return len(self.rows) - 1
 

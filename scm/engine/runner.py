@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from scm.engine.layout import Layout
 from scm.engine.lowering import lower
 from scm.engine.noise import Words
 from scm.engine.program import Branches, Frame
+from scm.equations.expressions import Address
 from scm.equations.system import System
 
 Consumer = TypeVar("Consumer", bound=Callable[[int, np.ndarray], None])
@@ -47,24 +48,52 @@ def current_device() -> Any:
     return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 
-class Plan:
-    """Some variables of a system, ready to be drawn."""
+class Line(NamedTuple):
+    """Of a feed. Draw i takes `values[i // repeats]`."""
 
-    def __init__(self, system: System, names: Sequence[str], dtype: np.dtype) -> None:
-        self.system, self.names, self.dtype = system, list(names), dtype
-        lowered = lower(system, names, dtype)
+    values: np.ndarray
+    repeats: int = 1
+
+    def between(self, start: int, stop: int) -> np.ndarray:
+        if self.repeats == 1:
+            return self.values[start:stop]
+        first, last = start // self.repeats, (stop - 1) // self.repeats
+        counts = np.diff(np.clip(np.arange(first, last + 2) * self.repeats, start, stop))
+        return np.repeat(self.values[first : last + 1], counts)
+
+
+class Plan:
+    """Some variables of a system, ready to be drawn. A run's feed has a line for each of `fed`; see `lower`."""
+
+    def __init__(
+        self,
+        system: System,
+        names: Sequence[str],
+        dtype: np.dtype,
+        fed: Sequence[int | Address] = (),
+        raises: bool = True,
+    ) -> None:
+        self.system, self.names, self.dtype, self.fed = system, list(names), dtype, fed
+        lowered = lower(system, names, dtype, fed=fed)
         layout = Layout.of(lowered)
-        self.rows, self._outputs, self._is_checked = len(lowered.rows), len(lowered.outputs), lowered.is_checked
-        self._frame = frame = _frame(layout, dtype)
+        self.rows, self._outputs, self._is_checked = (
+            len(lowered.rows),
+            len(lowered.outputs),
+            lowered.is_checked and raises,
+        )
+        self._frame = frame = _frame(layout, dtype, len(fed))
         compiled = program.program_for(Branches(layout.shapes, layout.noises), frame, layout.sizes)
         self._run, self._tiles = compiled.run, layout.most_tiles(frame.capacity)
+        self._is_fed = compiled.branches.is_fed
         arrays = layout.arrays(
             compiled.branches.shapes, compiled.branches.noises, compiled.sizes, frame.capacity, dtype
         )
         with jax.enable_x64(True):
             self._arrays = jax.device_put(arrays, frame.device)
 
-    def stream(self, key: Words, start: int, stop: int, consumer: Callable[[], Consumer]) -> list[Consumer]:
+    def stream(
+        self, key: Words, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
+    ) -> list[Consumer]:
         """Hand draws `start` to `stop` to a new consumer on each thread, and return those in their draws' order.
 
         A consumer is called with the index of a batch's first draw and a line of values for each name. The values
@@ -79,7 +108,7 @@ class Plan:
 
         def work(worker: int) -> None:
             try:
-                self._work(key, cuts[worker], cuts[worker + 1], consumers[worker], halt)
+                self._work(key, cuts[worker], cuts[worker + 1], consumers[worker], halt, feed)
             except BaseException:
                 halt.set()
                 raise
@@ -97,31 +126,43 @@ class Plan:
                 halt.set()
         return consumers
 
-    def unit(self, key: Words, draw: int) -> list[float]:
+    def unit(self, key: Words, draw: int, feed: Sequence[Line] = ()) -> list[float]:
         """The values in one draw, faulty or not."""
         with self._state() as state:
             offset = draw % self._frame.block
-            return self._batch(state, key, draw - offset, 1)[: len(self.names), offset].tolist()
+            return self._batch(state, key, draw - offset, draw + 1, feed)[: len(self.names), offset].tolist()
 
     def _work(
-        self, key: Words, start: int, stop: int, consume: Callable[[int, np.ndarray], None], halt: threading.Event
+        self,
+        key: Words,
+        start: int,
+        stop: int,
+        consume: Callable[[int, np.ndarray], None],
+        halt: threading.Event,
+        feed: Sequence[Line],
     ) -> None:
         block = self._frame.block
         tiles = max(1, min(self._tiles, _BATCH_WORK // (self.rows * block))) if self._frame.is_cpu else self._tiles
+        tiles = min(tiles, self._frame.capacity // max(len(feed), 1))
         with self._state() as state:
             for at in range(start - start % block, stop, tiles * block):
                 if halt.is_set():
                     return
                 begin, end = max(start, at), min(stop, at + tiles * block)
-                values = self._batch(state, key, at, -((at - end) // block))[:, begin - at : end - at]
+                values = self._batch(state, key, at, end, feed)[:, begin - at : end - at]
                 if self._is_checked and values[-1].max() != 0:
                     raise Fault(begin + int(np.isnan(values[-1]).argmax()))
                 consume(begin, values[: len(self.names)])
                 del values  # A view would keep the next call from reusing the state's memory.
 
-    def _batch(self, state: list[jax.Array], key: Words, start: int, tiles: int) -> np.ndarray:
-        lines = self._outputs * self._tiles
-        state[0] = self._run(state[0], *self._arrays, program.header(key, start, self.rows, tiles, lines))
+    def _batch(self, state: list[Any], key: Words, start: int, stop: int, feed: Sequence[Line]) -> np.ndarray:
+        lines, tiles = self._outputs * self._tiles, -((start - stop) // self._frame.block)
+        if self._is_fed:
+            state[1:] = state[1:] or [_aligned(self._frame)]
+            for room, line in zip(state[1][: len(feed) * tiles].reshape(-1, tiles * self._frame.block), feed):
+                room[: stop - start] = line.between(start, stop)
+        head = program.header(key, start, self.rows, tiles, lines)
+        state[0] = self._run(state[0], *self._arrays, head, *state[1:])
         outputs = np.asarray(state[0] if self._frame.is_cpu else state[0][:lines])
         return outputs[:lines].reshape(self._outputs, -1)
 
@@ -143,13 +184,21 @@ class Plan:
             _idle_states.append((frame, state[0]))
 
 
+def _aligned(frame: Frame) -> np.ndarray:
+    """Room for a feed, which XLA reads in place if it starts on a cache line."""
+    size = frame.capacity * frame.block
+    room = np.zeros(size + 16, frame.dtype)
+    first = -room.ctypes.data % 64 // room.itemsize
+    return room[first : first + size].reshape(frame.capacity, frame.block)
+
+
 def _is_cpu(device: Any) -> bool:
     return device.platform == "cpu"
 
 
-def _frame(layout: Layout, dtype: np.dtype) -> Frame:
+def _frame(layout: Layout, dtype: np.dtype, fed: int) -> Frame:
     device = current_device()
-    capacity = max(_LEAST_LINES, 1 << (layout.width + 8).bit_length())
+    capacity = max(_LEAST_LINES, 1 << (max(layout.width, fed) + 8).bit_length())
     is_cpu = _is_cpu(device)
     block = max(128, min(_CPU_BLOCK, _CPU_STATE_VALUES // capacity) if is_cpu else _DEVICE_STATE_VALUES // capacity)
     limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")

@@ -9,10 +9,13 @@ import numpy as np
 from scm import limits
 from scm.engine.diagnosis import diagnose
 from scm.engine.noise import Words
-from scm.engine.runner import Consumer, Fault, Plan
+from scm.engine.runner import Consumer, Fault, Line, Plan
 from scm.equations.ranges import within
 from scm.equations.system import System, plain
+from scm.equations.worlds import Worlds
 from scm.errors import SCMError
+
+MERGED_EQUATIONS, _MERGED_OUTPUTS = 20_000, 200
 
 
 def checked_count(n: Any, least: int = 0) -> int:
@@ -29,45 +32,76 @@ def checked_dtype(dtype: Any) -> np.dtype:
     raise SCMError(f'dtype must be "float64" or "float32", but got {dtype!r}')
 
 
-def stored_type(system: System, name: str, dtype: np.dtype) -> np.dtype:
-    bounds = system.ranges[name]
-    return dtype if bounds is None else np.dtype("int32" if within(bounds, -(2**31), 2**31 - 1) else "int64")
+def stored_type(systems: Sequence[System], name: str, dtype: np.dtype) -> np.dtype:
+    ranges = [system.ranges[name] for system in systems]
+    if None in ranges:
+        return dtype
+    return np.dtype("int32" if all(within(bounds, -(2**31), 2**31 - 1) for bounds in ranges) else "int64")
 
 
-def stream(plan: Plan, key: Words, start: int, stop: int, consumer: Callable[[], Consumer]) -> list[Consumer]:
+def stream(
+    plan: Plan, key: Words, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
+) -> list[Consumer]:
     try:
-        return plan.stream(key, start, stop, consumer)
+        return plan.stream(key, start, stop, consumer, feed)
     except Fault as fault:
         draw = fault.draw
-    raise diagnose(plan, key, draw)
+    raise diagnose(plan, key, draw, feed)
+
+
+def drawn(plan: Plan, key: Words, n: int, feed: Sequence[Line] = ()) -> np.ndarray:
+    """A line of `n` draws for each of the plan's variables."""
+    limits.require_memory(len(plan.names) * n * plan.dtype.itemsize, f"a sample of {n:,} draws")
+    lines = np.empty((len(plan.names), n), plan.dtype)
+    stream(plan, key, 0, n, lambda: functools.partial(_store, [lines]), feed)
+    return lines
 
 
 class Sampler:
-    """Draws the same variables from each of several systems. Variables of one type share an array."""
+    """Draws the same variables from each of several systems. Variables of one type share an array.
+
+    Systems are merged, some at a time, so that what they share is computed once.
+    """
 
     def __init__(self, systems: Sequence[System], names: Sequence[str], dtype: np.dtype) -> None:
         self._systems, self._dtype = systems, dtype
         self._groups: dict[np.dtype, list[str]] = {}
         for name in names:
-            kinds = {stored_type(system, name, dtype) for system in systems}
-            self._groups.setdefault(dtype if dtype in kinds else max(kinds), []).append(name)
+            self._groups.setdefault(stored_type(systems, name, dtype), []).append(name)
+        self._names = [name for names in self._groups.values() for name in names]
+        self._merged = max(1, min(_MERGED_OUTPUTS // len(names), MERGED_EQUATIONS // len(systems[0].equations)))
 
     @functools.cached_property
-    def _first_plan(self) -> Plan:
-        return self._plan(self._systems[0])
+    def _first_plan(self) -> tuple[Plan, np.ndarray]:
+        return self._plan(self._systems[: self._merged])
 
-    def _plan(self, system: System) -> Plan:
-        return Plan(system, [name for names in self._groups.values() for name in names], self._dtype)
+    def _plan(self, systems: Sequence[System]) -> tuple[Plan, np.ndarray]:
+        """With the plan's line for each variable in each system."""
+        worlds, lines, places = Worlds(systems[0]), dict[str, int](), []
+        for arm, system in enumerate(systems):
+            renamed = worlds.enter(system, f"arm {arm}", self._names)
+            places.append([lines.setdefault(renamed.get(name, name), len(lines)) for name in self._names])
+        return Plan(worlds.system, list(lines), self._dtype), np.transpose(places)
 
     def __call__(self, key: Words, n: int) -> dict[str, np.ndarray]:
         """For each variable, an array with a line of `n` draws for each system."""
         size = len(self._systems) * n * sum(kind.itemsize * len(names) for kind, names in self._groups.items())
         limits.require_memory(size, f"a sample of {n:,} draws")
         arrays = [np.empty((len(names), len(self._systems), n), kind) for kind, names in self._groups.items()]
-        for arm, system in enumerate(self._systems):
-            store = functools.partial(_store, [array[:, arm] for array in arrays])
-            stream(self._plan(system) if arm else self._first_plan, key, 0, n, lambda store=store: store)  # type: ignore[misc]
+        for first in range(0, len(self._systems), self._merged):
+            arms = slice(first, first + self._merged)
+            plan, places = self._plan(self._systems[arms]) if first else self._first_plan
+            if places.shape[1] == 1:
+                store = functools.partial(_store, [array[:, first] for array in arrays])
+            else:
+                store = functools.partial(_store_arms, [array[:, arms] for array in arrays], places)
+            stream(plan, key, 0, n, lambda store=store: store)  # type: ignore[misc]
         return {name: line for names, array in zip(self._groups.values(), arrays) for name, line in zip(names, array)}
+
+
+def _store_arms(arrays: list[np.ndarray], places: np.ndarray, start: int, values: np.ndarray) -> None:
+    for array, lines in zip(arrays, np.split(places, np.cumsum([len(array) for array in arrays]))):
+        array[..., start : start + values.shape[1]] = values[lines]
 
 
 def _store(arrays: list[np.ndarray], start: int, values: np.ndarray) -> None:

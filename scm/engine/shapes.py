@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from scm.engine import quantiles, special, tabulation
+from scm.engine import laws, quantiles, special, tabulation
 from scm.equations.families import FAMILIES
 from scm.equations.operations import OPERATIONS
 
@@ -66,6 +66,9 @@ class Evaluation:
                 return lax.integer_pow(self._evaluate(base), exponent)
             case ("draw", key, *parts):
                 return quantiles.draw(FAMILIES[key], self._noise, [self._evaluate(part) for part in parts])
+            case ("law", function, key, more, *parts):
+                args = [jnp.broadcast_to(self._evaluate(part), self._noise.shape) for part in parts]
+                return laws.applied(function, FAMILIES[key], more, args)
             case ("curve", key, *parts):
                 args = [self._evaluate(part) for part in parts]
                 value = quantiles.BETA_LIKE[key].from_offset(self._curve(), *args)

@@ -11,7 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from scm.equations.densities import LOG_ROOT_TAU
+
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510")
+_HAZARD_SERIES = [1, 1, -2, 10, -74, 706, -8162, 110410, -1708394, 29752066, -576037442, 12277827850, -285764591114]
 
 # From experiments/fit_normal_quantile.py: numerator and denominator, constant term first.
 _NORMAL = {
@@ -95,6 +98,18 @@ def normal_from_centre(centred: jax.Array, product: jax.Array) -> jax.Array:
     return centred * polynomial(r, numerator) / polynomial(r, denominator)
 
 
+def hazard(z: jax.Array) -> jax.Array:
+    """The normal's density over its upper tail, for z > 9."""
+    return z * polynomial(1 / (z * z), [float(term) for term in _HAZARD_SERIES])
+
+
+def log_normal_tail(x: jax.Array) -> jax.Array:
+    """log Phi(x)."""
+    far, near = jnp.maximum(-x, 9), jnp.maximum(x, -9)
+    beyond = -0.5 * far * far - LOG_ROOT_TAU - log(hazard(far))
+    return jnp.where(x < -9, beyond, log(0.5 * lax.erfc(-near * math.sqrt(0.5))))
+
+
 def small_sin(x: jax.Array) -> jax.Array:
     """sin(x) for |x| <= pi / 2."""
     terms = 11 if x.dtype == np.float64 else 7
@@ -130,6 +145,11 @@ class _Namespace:
     """jax.numpy with the functions above in place of its own."""
 
     log, log1p, sin, cos = map(staticmethod, (log, log1p, sin, cos))
+
+    gammaln = staticmethod(lax.lgamma)
+
+    def log_ndtr(self, x: jax.Array) -> jax.Array:
+        return lax.optimization_barrier(log_normal_tail(x))
 
     def divide(self, a: jax.Array, b: jax.Array) -> jax.Array:
         return a / _whole(b, a)

@@ -5,9 +5,10 @@ Every value in a tree is a number. A variable with labels holds the position of 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from scm.errors import SCMError
 
 if TYPE_CHECKING:
     from scm.equations.families import Family
+
+Address = tuple[str, str]  # of a noise: its variable and its term
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,31 @@ class Draw:
     owner: str
     term: str
 
+    @property
+    def address(self) -> Address:
+        return self.owner, self.term
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A value that comes from a table of units. It has `bounds` if it is a whole number."""
+
+    index: int
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Law:
+    """A function of a family's arguments and of `more` further ones, which follow them. See engine/laws.py."""
+
+    function: Literal["valid", "log_density", "quantile", "log_mass", "within"]
+    family: Family
+    args: tuple[Expr, ...]
+
+    @property
+    def more(self) -> int:
+        return {"valid": 0, "log_density": 1, "quantile": 1, "log_mass": 2, "within": 3}[self.function]
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Lookup:
@@ -77,6 +105,9 @@ class Kernel(Protocol):
         """Whether text can write it as name(keyword=argument, ...)."""
 
     @property
+    def is_quantile(self) -> bool: ...
+
+    @property
     def keywords(self) -> tuple[str, ...]: ...
 
     @property
@@ -98,7 +129,8 @@ class Call:
     args: tuple[Expr, ...]
 
 
-Expr = Const | Var | Param | Op | Draw | Lookup | Call
+Expr = Const | Var | Param | Op | Draw | Lookup | Call | Column | Law
+_WITH_ARGS = Op, Draw, Call, Law
 
 
 def op(name: str, *args: Expr) -> Op:
@@ -145,7 +177,7 @@ def as_table(columns: Sequence[Expr]) -> tuple[tuple[Expr, ...], np.ndarray] | N
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:
-    if isinstance(expr, Op | Draw | Call):
+    if isinstance(expr, _WITH_ARGS):
         return expr.args
     if isinstance(expr, Lookup):
         return (*expr.entries.flat, *expr.indices) if expr.entries.dtype == object else expr.indices
@@ -169,10 +201,20 @@ def walk(expr: Expr) -> Iterator[Expr]:
 
 def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """The tree with `change` applied to each node, children first."""
-    below = tuple([rewrite(child, change) for child in children(expr)])
-    if isinstance(expr, Op | Draw | Call):
-        expr = replace(expr, args=below)
-    elif isinstance(expr, Lookup):
+    if not (old := children(expr)):
+        return change(expr)
+    new = tuple([rewrite(child, change) for child in old])
+    return change(expr if all(map(operator.is_, old, new)) else with_children(expr, new))
+
+
+def with_children(expr: Expr, below: tuple[Expr, ...]) -> Expr:
+    if isinstance(expr, Op):
+        return Op(expr.name, below)
+    if isinstance(expr, Lookup):
         count = len(below) - len(expr.indices)
-        expr = lookup(below[:count], expr.entries.shape, below[count:]) if count else Lookup(expr.entries, below)
-    return change(expr)
+        return lookup(below[:count], expr.entries.shape, below[count:]) if count else Lookup(expr.entries, below)
+    return replace(expr, args=below) if isinstance(expr, _WITH_ARGS) else expr
+
+
+def variables_in(*exprs: Expr) -> list[str]:
+    return list({node.name: None for expr in exprs for node in walk(expr) if isinstance(node, Var)})

@@ -5,14 +5,12 @@ A fault travels as NaN: every operation passes one on, except from a branch that
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
-from scm.equations.expressions import Const, Expr, Op, Param
-from scm.errors import SCMError
+IMPOSSIBLE = -1e100  # the log weight of a draw that contradicts the evidence
+ROUNDING = 1e-12  # the relative gap within which a computed real number equals an observed one
 
 Kind = Literal["real", "closed", "step", "truth"]
 
@@ -113,16 +111,9 @@ OPERATIONS: dict[str, Operation] = {
     "guard": Operation(
         lambda xp, x, low, high: xp.where((x >= low) & (x <= high) & (x == xp.floor(x)), x, xp.nan), 3, "step"
     ),
+    # Whether two numbers are equal but for rounding, given the size of what went into them.
+    "close": Operation(lambda xp, a, b, size: _truth(xp, abs(a - b) <= ROUNDING * abs(size), a - b), 3, "truth"),
+    "nonzero": Operation(lambda xp, x: xp.where(x == 0, xp.nan, x)),
+    # A log weight that is finite. A fault counts as no evidence, since other evidence may rule its draw out.
+    "settled": Operation(lambda xp, x: xp.where(xp.isnan(x), 0, xp.clip(x, IMPOSSIBLE, 1e50))),
 }
-
-
-def evaluate(expr: Expr, xp: Any, params: Mapping[str, Any]) -> Any:
-    """The value of arithmetic on constants and params."""
-    match expr:
-        case Const(value):
-            return np.float64(value)
-        case Param(name):
-            return params[name]
-        case Op(name, args):
-            return OPERATIONS[name](xp, *(evaluate(arg, xp, params) for arg in args))
-    raise SCMError("expected arithmetic on numbers")

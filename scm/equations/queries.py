@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from scm.equations.expressions import Const, Expr, Param, Var, op, rewrite
+from scm.equations.evaluation import numbers as numbers_of
+from scm.equations.expressions import Const, Expr, Param, rewrite
 from scm.equations.labels import States, position_of
 from scm.equations.ranges import Range
 from scm.equations.system import System, plain
@@ -30,6 +31,7 @@ class Query:
     formula: Expr
     terms: tuple[Term, ...]
     text: str
+    note: str = ""
 
 
 def fixed_value(name: str, states: States | None, value: object) -> Const:
@@ -42,10 +44,6 @@ def fixed_value(name: str, states: States | None, value: object) -> Const:
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise SCMError(f"{name} needs one {'label' if states else 'finite number'}, but got {value!r}")
     return Const(int(value) if isinstance(value, numbers.Integral) and abs(int(value)) < 2**53 else float(value))
-
-
-def holds_value(system: System, name: str, value: object) -> Expr:
-    return op("eq", Var(name), fixed_value(name, system.equation(name).states, value))
 
 
 def levels(system: System, copies: Sequence[str], most: int) -> dict[int, object]:
@@ -65,12 +63,12 @@ def levels(system: System, copies: Sequence[str], most: int) -> dict[int, object
 
 def _ranges_at_params(system: System, names: Sequence[str]) -> dict[str, Range]:
     """Ranges with the params' values put in, by which Binomial(n, p) is finite."""
-    values = {Param(name): Const(int(value) if value.is_integer() else value) for name, value in system.params.items()}
+    values = numbers_of(system.params)
     if not values:
         return system.ranges
 
     def filled(node: Expr) -> Expr:
-        return values[node] if isinstance(node, Param) else node
+        return values[node.name] if isinstance(node, Param) else node
 
     needed = {name: system.equations[name] for name in system.ancestors(names)}
     return System({name: replace(e, expr=rewrite(e.expr, filled)) for name, e in needed.items()}).ranges

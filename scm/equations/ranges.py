@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from scm.equations.expressions import Call, Const, Draw, Expr, Lookup, Op, Var
+from scm.equations.expressions import Call, Column, Const, Draw, Expr, Law, Lookup, Op, Var
 from scm.equations.operations import OPERATIONS
 
 Interval = tuple[float, float]
@@ -28,6 +28,10 @@ def range_of(expr: Expr, variables: Mapping[str, Range]) -> Range:
             return _hull([range_of(entry, variables) for entry in entries.flat])
         case Lookup(entries) if entries.dtype.kind == "i":
             return int(entries.min()), int(entries.max())
+        case Column(_, bounds):
+            return bounds
+        case Law("quantile", family, args):
+            return range_of(Draw(family, args[:-1], "", ""), variables)
         case Call(kernel):
             return kernel.integer_range
     return None

@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 
 from scm import limits
-from scm.equations.expressions import Const, Draw, Expr, Param, Var, rewrite, walk
+from scm.equations.expressions import Const, Draw, Expr, Param, Var, as_table, rewrite, variables_in, walk
 from scm.equations.labels import States
 from scm.equations.ranges import Range, range_of
 from scm.errors import Place, SCMError, error_at, unknown
@@ -24,17 +24,37 @@ DIMENSIONS = ("draw",)
 
 @dataclass(frozen=True)
 class Equation:
+    """An equation that inference derives is `about` a variable. A fault in it counts only if it reaches a result."""
+
     expr: Expr
     states: States | None = None
     latent: bool = False
     place: Place | None = field(default=None, compare=False)
+    about: str | None = field(default=None, compare=False)
 
     @functools.cached_property
     def parents(self) -> tuple[str, ...]:
         try:
-            return tuple({node.name: None for node in walk(self.expr) if isinstance(node, Var)})
+            return tuple(variables_in(self.expr))
         except SCMError as error:
             raise error_at(self.place, str(error)) from None
+
+    def fixed_at(self, value: Expr) -> Equation:
+        return replace(self, expr=value)
+
+    @functools.cached_property
+    def draws(self) -> tuple[Draw, ...]:
+        return tuple([node for node in walk(self.expr) if isinstance(node, Draw)])
+
+    @functools.cached_property
+    def table(self) -> np.ndarray | None:
+        """The probabilities by parents' positions and own, if the equation is a draw from just such a valid table."""
+        draw = self.expr
+        if not isinstance(draw, Draw) or draw.family.key != "Categorical" or not (found := as_table(draw.args)):
+            return None
+        indices, probs = found
+        is_plain = indices == tuple(map(Var, self.parents)) and np.all(draw.family.accepts(np.moveaxis(probs, -1, 0)))
+        return probs / probs.sum(-1, keepdims=True) if is_plain else None
 
 
 @dataclass(frozen=True)
@@ -64,10 +84,14 @@ class Declaration:
 
 @dataclass(frozen=True)
 class System:
-    """The equations in the order of their declaration, and the params' values."""
+    """The equations in the order of their declaration, and the params' values.
+
+    `history` holds the interventions that made it, each as the new right-hand sides by variable.
+    """
 
     equations: Mapping[str, Equation]
     params: Mapping[str, float] = field(default_factory=dict)
+    history: tuple[Mapping[str, Expr], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         _check_names(self.equations, self.params, lambda name: self.equations[name].place)
@@ -126,24 +150,33 @@ class System:
         needed = reach(names, lambda name: self.equations[name].parents)
         return [name for name in self.order if name in needed]
 
+    def with_equations(self, equations: Mapping[str, Equation]) -> System:
+        return System({**self.equations, **equations}, self.params, self.history) if equations else self
+
+    def fresh(self, name: str, taken: Collection[str] = ()) -> str:
+        """A name like this one that nothing has."""
+        while name in self.equations or name in self.params or name in taken:
+            name += "'"
+        return name
+
     def with_params(self, values: Mapping[str, object]) -> System:
         for name in values:
             if name in self.equations:
                 raise SCMError(f"{name} is a variable, but a param was expected. Set a variable with do()")
             if name not in self.params:
                 raise SCMError(unknown("param", name, self.params))
-        return System(self.equations, {**self.params, **_checked_params(values)})
+        return System(self.equations, {**self.params, **_checked_params(values)}, self.history)
 
     def do(self, changes: Mapping[str, Declaration]) -> System:
         """The submodel with these equations. In each, the variable's own name stands for its natural value."""
-        equations = dict(self.equations)
+        equations, settings = dict(self.equations), {}
         for name, change in changes.items():
             old = self.equation(name)
             expr, _ = change.build(self.scope, old.states)
             if isinstance(expr, Const) and abs(expr.value) < 2**53:  # The variable keeps its type where it can.
                 expr = Const(int(expr.value) if self.ranges[name] and expr.value % 1 == 0 else float(expr.value))
-            equations[name] = replace(old, expr=_over_natural(name, expr, old.expr))
-        return System(equations, self.params)
+            equations[name], settings[name] = replace(old, expr=_over_natural(name, expr, old.expr)), expr
+        return System(equations, self.params, (*self.history, settings) if settings else self.history)
 
 
 class _Announced(Mapping[str, Equation]):

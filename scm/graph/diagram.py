@@ -103,13 +103,39 @@ class Graph:
         The empty set is yielded when no adjustment is needed. Nothing is yielded when no set works.
         """
         treatments, outcomes, _ = self._disjoint(x, y, ())
-        dag = self._dag
-        upstream = reach(outcomes, lambda node: (parent for parent in dag.parents[node] if parent not in treatments))
-        on_causal_path = dag.descendants(child for node in treatments for child in dag.children[node]) & set(upstream)
-        forbidden = reach(on_causal_path, lambda node: (c for c in dag.children[node] if c not in treatments))
+        dag, (on_causal_path, forbidden) = self._dag, self._causal_nodes(treatments, outcomes)
         allowed = {self._numbers[node] for node in self.nodes if node not in self.latent} - set(forbidden)
         cuts = minimal_separators(dag.without_arrows(treatments, on_causal_path), treatments, outcomes, allowed)
         return (set(self._named(cut)) for cut in cuts)
+
+    def is_adjustment_set(self, x: Nodes, y: Nodes, z: Nodes = ()) -> Verdict:
+        """Whether adjusting for `z` gives the effect in every model of this graph (Shpitser et al. 2010)."""
+        treatments, outcomes, adjusted = self._disjoint(x, y, z)
+        if hidden := [node for node in self._named(sorted(adjusted)) if node in self.latent]:
+            return Verdict(False, f"{hidden[0]} is latent, so it cannot be adjusted for")
+        on_causal_path, forbidden = self._causal_nodes(treatments, outcomes)
+        if (offender := next((node for node in forbidden if node in adjusted), None)) is not None:
+            source = self.nodes[route(forbidden, offender)[0]]
+            role = "is a mediator: it" if offender in on_causal_path else f"is a descendant of {source}, which"
+            ends = f"{listing(self._named(sorted(treatments)))} to {listing(self._named(sorted(outcomes)))}"
+            return Verdict(False, f"{self.nodes[offender]} {role} lies on a causal path from {ends}")
+        if leak := open_path(self._dag.without_arrows(treatments, on_causal_path), treatments, outcomes, adjusted):
+            parents = self._dag.parents
+            colliders = [b for a, b, c in zip(leak, leak[1:], leak[2:]) if a in parents[b] and c in parents[b]]
+            cause = f", because adjusting opens the collider {listing(self._named(colliders))}" if colliders else ""
+            return Verdict(False, f"the non-causal path {self._drawn(leak)} is open{cause}")
+        if not adjusted:
+            return Verdict(True, "no non-causal path is open")
+        return Verdict(
+            True, f"{{{listing(self._named(sorted(adjusted)))}}} blocks every non-causal path and no causal one"
+        )
+
+    def _causal_nodes(self, treatments: set[int], outcomes: set[int]) -> tuple[set[int], dict[int, int | None]]:
+        """The nodes after a treatment on a proper causal path; and the forbidden ones: those and all below."""
+        dag = self._dag
+        upstream = reach(outcomes, lambda node: (parent for parent in dag.parents[node] if parent not in treatments))
+        on_path = dag.descendants(child for node in treatments for child in dag.children[node]) & set(upstream)
+        return on_path, reach(sorted(on_path), lambda node: (c for c in dag.children[node] if c not in treatments))
 
     def _content(self) -> tuple[frozenset[object], ...]:
         edges = (edge if edge[1] == "-->" else frozenset(edge[::2]) for edge in self.edges)

@@ -1,14 +1,18 @@
 """The answer to a query."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from scm.errors import SCMError, listing
+
+_SHOWN = 300
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,6 +20,7 @@ class Estimate:
     """A value with its Monte Carlo standard error.
 
     Both are floats or, for a distribution or a sweep, DataArrays. `n` draws from `seed` went into them.
+    `note` says if a counterfactual rests on how noise is coupled between submodels.
     """
 
     value: Any
@@ -23,6 +28,7 @@ class Estimate:
     exact: bool
     n: int
     seed: int
+    note: str = ""
 
     def __float__(self) -> float:
         if isinstance(self.value, xr.DataArray):
@@ -40,13 +46,16 @@ class Estimate:
         return self.value - reach, self.value + reach
 
     def __repr__(self) -> str:
+        return "\n".join(self._lines() + [self.note] * bool(self.note))
+
+    def _lines(self) -> list[str]:
         if not isinstance(self.value, xr.DataArray):
-            return with_error(self.value, self.stderr) + " (exact)" * self.exact
+            return [with_error(self.value, self.stderr) + " (exact)" * self.exact]
         lines = []
-        for index in np.ndindex(self.value.shape):
+        for index in itertools.islice(np.ndindex(self.value.shape), _SHOWN):
             where = ", ".join(f"{dim}={self.value[dim].values[at]}" for dim, at in zip(self.value.dims, index))
             lines.append(f"{where}: {with_error(self.value.item(*index), self.stderr.item(*index))}")
-        return "\n".join(lines)
+        return lines + [f"... and {self.value.size - _SHOWN:,} more"] * (self.value.size > _SHOWN)
 
 
 def stacked(estimates: Sequence[Estimate], dimensions: Mapping[str, Sequence[Any]]) -> Estimate:
@@ -55,20 +64,22 @@ def stacked(estimates: Sequence[Estimate], dimensions: Mapping[str, Sequence[Any
         return estimates[0]
 
     def grid(parts: list[Any]) -> xr.DataArray:
-        coords = {dim: list(values) for dim, values in dimensions.items()}
+        coords: dict[Any, Any] = {dim: v if isinstance(v, pd.Index) else list(v) for dim, v in dimensions.items()}
         if isinstance(parts[0], xr.DataArray):
             # Distributions: a value that one arm cannot give has probability 0 there.
             parts = list(xr.align(*parts, join="outer", fill_value=0))
-            coords |= {dim: parts[0][dim].values.tolist() for dim in parts[0].dims}
+            coords |= {dim: parts[0].get_index(dim) for dim in parts[0].dims}
         return xr.DataArray(np.reshape(parts, [len(values) for values in coords.values()]), coords, list(coords))
 
-    values, errors = grid([each.value for each in estimates]), grid([each.stderr for each in estimates])
-    return Estimate(values, errors, all(e.exact for e in estimates), max(e.n for e in estimates), estimates[0].seed)
+    values, is_exact = grid([each.value for each in estimates]), all(each.exact for each in estimates)
+    errors = values.copy(False, np.zeros(values.shape)) if is_exact else grid([each.stderr for each in estimates])
+    note = max((each.note for each in estimates), key=len)
+    return Estimate(values, errors, is_exact, max(each.n for each in estimates), estimates[0].seed, note)
 
 
-def with_error(value: float, stderr: float) -> str:
+def with_error(value: float, stderr: float, exact_digits: int = 10) -> str:
     """Both to the second digit of the error."""
     if not stderr > 1e-9 * abs(value):
-        return f"{value:.10g}"
+        return f"{value:.{exact_digits}g}"
     digits = 1 - int(np.floor(np.log10(stderr)))
     return f"{value:.{max(digits, 0)}f} ± {stderr:.{max(digits, 0)}f}" if digits < 12 else f"{value:.4g} ± {stderr:.2g}"

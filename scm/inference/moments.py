@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Source:
-    """Where a term's target and condition stand among a batch's lines. The target is 0 where the condition fails."""
+    """Where a term's target and condition stand among a batch's lines. The condition's line holds weights."""
 
     target: int
     condition: int | None
@@ -36,17 +36,20 @@ class Moments:
         self._lowest, self._highest = np.full(len(sources), np.inf), np.full(len(sources), -np.inf)
 
     def add(self, lines: np.ndarray) -> None:
+        if not self._sources:
+            return
         features = []
         for term, source in enumerate(self._sources):
             y = lines[source.target]
             holds = None if source.condition is None else lines[source.condition]
             if np.isnan(self._shifts[term]) and (hits := len(y) if holds is None else holds.sum()):
-                self._shifts[term] = np.round(y.sum() / hits) if source.is_integer else y.sum() / hits
-            deviation = y - np.nan_to_num(self._shifts[term])
+                mean = (y if holds is None else y * holds).sum() / hits
+                self._shifts[term] = np.round(mean) if source.is_integer else mean
+            deviation = plain = y - np.nan_to_num(self._shifts[term])
             if holds is not None:
-                deviation *= holds
+                deviation = plain * holds
                 features.append(holds)
-            features += [deviation, deviation * deviation] if source.power == 2 else [deviation]
+            features += [deviation, deviation * plain] if source.power == 2 else [deviation]
             if not source.is_integer and not np.isnan(shift := self._shifts[term]):
                 self._lowest[term] = min(self._lowest[term], deviation.min() + shift)
                 self._highest[term] = max(self._highest[term], deviation.max() + shift)
@@ -69,14 +72,15 @@ class Moments:
 
     @property
     def hits(self) -> np.ndarray:
-        """For each term, the draws in which its condition held."""
-        return np.array([self._sums[0, columns[0]] for columns in self._columns])
+        """For each term, the number of unweighted draws that would be as good; or NaN after an overflow."""
+        sums = [(self._sums[0, c], self._sums[c, c]) for c, *_ in self._columns]
+        return np.array([total and total / squares * total for total, squares in sums]) + 0 * self._sums.sum()
 
     def largest_share(self, term: int) -> float:
         """How much of the target's sum of squares the farthest draw carries."""
         c, y, *_ = self._columns[term]
         offset = self._sums[0, y] / self._sums[0, c]
-        squares = self._sums[y, y] - offset * self._sums[0, y]
+        squares = self._sums[y, y] - 2 * offset * self._sums[c, y] + offset**2 * self._sums[c, c]
         if self._sources[term].is_integer or not squares > 1e-6 * self._sums[y, y]:
             return 0.0
         mean = self._shifts[term] + offset
@@ -85,14 +89,28 @@ class Moments:
     def terms(self) -> tuple[np.ndarray, np.ndarray]:
         """The terms' values, and their covariance by the delta method."""
         values, influence = [], np.zeros((len(self._sources), len(self._sums)))
-        for term, (c, y, *squared) in enumerate(self._columns):
+        for term, ((c, y, *squared), count) in enumerate(zip(self._columns, self.hits)):
             hits = self._sums[0, c]
             mean = self._sums[0, y] / hits
             if squared:
-                variance = max(self._sums[y, y] / hits - mean**2, 0.0)
-                values.append(variance * hits / max(hits - 1, 1))
+                variance = max(self._sums[0, squared[0]] / hits - mean**2, 0.0)
+                values.append(variance * count / max(count - 1, 1))
                 influence[term, [c, y, *squared]] = np.array([mean**2 - variance, -2 * mean, 1]) / hits
             else:
                 values.append((self._shifts[term] * hits + self._sums[0, y]) / hits)
                 influence[term, [c, y]] = np.array([-mean, 1]) / hits
+        influence = np.nan_to_num(
+            influence, nan=0, posinf=0, neginf=0
+        )  # A term without hits must not spoil the others.
         return np.array(values), influence @ self._sums @ influence.T
+
+
+def between_islands(targets: Sequence[tuple[np.ndarray, bool]], shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means, or variances where the flag is set, and their covariance, from draws on independent weighted islands."""
+    means = []
+    for y, is_variance in targets:
+        means.append(((y - shares @ y.mean(1)) ** 2 if is_variance else y).mean(1))
+    values = np.array(means) @ shares
+    influence, freedom = (np.array(means) - values[:, None]) * shares, 1 / (shares @ shares) - 1
+    # Widened so that a normal 95% interval is Student's.
+    return values, influence @ influence.T * (1 + 1 / freedom) * (1 + 1.21 / freedom) ** 2

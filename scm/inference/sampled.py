@@ -1,6 +1,10 @@
-"""Queries answered by streaming draws. A condition keeps the draws in which it holds."""
+"""Terms estimated from draws.
 
-import math
+All terms stream on the same noise, each in the system that its condition gives, and weighted by that condition. Where
+the weights would collapse, a condition's terms are taken from draws of its posterior instead.
+"""
+
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,21 +13,23 @@ import numpy as np
 from scm.engine import noise
 from scm.engine.runner import Plan
 from scm.engine.sampling import stream
-from scm.equations.expressions import Const, Draw, Expr, Op, Var, op, walk
-from scm.equations.operations import evaluate
-from scm.equations.queries import Query, Term
+from scm.equations.evaluation import formula
+from scm.equations.expressions import Expr, Var
+from scm.equations.queries import Term
 from scm.equations.ranges import range_of
 from scm.equations.system import Equation, System
+from scm.equations.worlds import Worlds
 from scm.errors import SCMError
-from scm.inference.estimate import Estimate
-from scm.inference.moments import Moments, Source
+from scm.inference.abduction import Abduction
+from scm.inference.conditioning import WEIGHT, is_possible
+from scm.inference.constraints import constraints_of, tolerant
+from scm.inference.moments import Moments, Source, between_islands
+from scm.inference.tempering import ISLANDS, Collapsed, Population
+from scm.inference.weights import FLOAT, Impossible, generator
 
-DEFAULT_DRAWS = 10**6
-_FEWEST_HITS = 30
-_MOST_DRAWS, _MOST_WORK = 10**8, 4 * 10**9  # where drawing more stops, in draws and in rows times draws
+FEWEST_HITS = 30
+_SURVEY, _ENOUGH = 2**14, 2000
 _HEAVY_SHARE, _HEAVY_FROM = 0.2, 10**5
-# No hit in n draws bounds a probability by 3 / n with 95% confidence, as a standard error of 1.5 / n would.
-_UNSEEN_DRAWS = 1.5
 
 
 class TooFewDraws(SCMError):
@@ -31,71 +37,192 @@ class TooFewDraws(SCMError):
 
 
 class Unseen(SCMError):
-    """The condition held in too few draws."""
+    """The condition is impossible, or held in too few draws."""
 
 
 class RarelySeen(Unseen, TooFewDraws):
     pass
 
 
-def estimate(
-    system: System, queries: Sequence[Query], n: int, seed: int, may_draw_more: bool
-) -> list[Estimate | SCMError]:
-    """Each query's answer on the same draws, or the reason why it has none."""
-    lines = _Lines(system)
-    sources = [[lines.source(term) for term in query.terms] for query in queries]
-    plan = Plan(lines.system(), lines.names, np.dtype("float64"))
-    noisy = _noisy_variables(plan.system, lines.names)
-    totals, done, n = _Tally(sources), 0, n if noisy else 1
-    while True:
-        for part in stream(plan, noise.key(seed), done, n, lambda: _Tally(sources)):
-            totals.merge(part)
-        answers = [
-            _answer(_Run(system, noisy, query, moments, n, seed)) for query, moments in zip(queries, totals.moments)
+@dataclass
+class Measured:
+    """Some terms. `hits` is the effective number of draws, which is infinite for a term without noise."""
+
+    values: np.ndarray
+    covariance: np.ndarray
+    hits: np.ndarray
+    n: int
+
+
+class _Group:
+    """The terms that have one system and one condition."""
+
+    def __init__(self, system: System, terms: Sequence[Term], n: int, seed: int) -> None:
+        self._n, self._seed, self.about = n, seed, terms[0].after_bar
+        self.targets: dict[Expr, str] = {}
+        added: dict[str, Equation] = {}
+        for target in dict.fromkeys(term.target for term in terms):
+            name = target.name if isinstance(target, Var) else system.fresh(f"part {len(added) + 1} of the query")
+            if not isinstance(target, Var):
+                added[name] = Equation(tolerant(target, system.ranges), about=name)
+            self.targets[target] = name
+        self.system, self.lines, self.weight = system.with_equations(added), dict(self.targets), None
+        self.problem: SCMError | None = None
+        self.islands: tuple[np.ndarray, np.ndarray] | None = None
+        if terms[0].condition:
+            self._condition(terms[0].condition)
+        self.noisy = _noisy_variables(self.system, [*self.targets.values(), *[WEIGHT] * bool(self.weight)])
+
+    def _condition(self, condition: Expr) -> None:
+        names = list(self.targets.values())
+        self._abduction = Abduction(self.system, constraints_of(condition, self.system), names)
+        found, weigher = self._abduction.found, self._abduction.weigher
+        share, top = weigher.survey(generator(self._seed, "survey"), _SURVEY if weigher.size else FEWEST_HITS + 1)
+        self.weight = "\0scaled weight"
+        added = {self.weight: formula("exp", formula("min", formula("add", Var(WEIGHT), -top), 200.0))}
+        for target, name in self.targets.items():
+            self.lines[target] = f"\0masked {name}"
+            added[self.lines[target]] = formula("if", is_possible(Var(WEIGHT)), Var(name), 0)
+        self.system = found.system.with_equations({name: Equation(e, about="the query") for name, e in added.items()})
+        if not weigher.size and not share:
+            self.problem = Unseen(f"the evidence {self.about} is impossible")
+        elif share * self._n < min(_ENOUGH, self._n / 10):
+            self.sample_posterior()
+
+    def sample_posterior(self) -> None:
+        """Leaves the group to streaming if it finds no unit that meets the evidence: more draws yet might."""
+        abduction, purpose = self._abduction, ["query", self.about]
+        try:
+            size = int(np.clip(self._n, 2**12, 2**17)) // 1024
+            if (lines := abduction.exact_draws([], 1024 * size, self._seed, purpose)) is not None:
+                self.islands = lines.reshape(len(lines), 1024, size), np.full(1024, 1 / 1024)
+                return
+        except Impossible as error:
+            self.problem = Unseen(f"the evidence {self.about} {error}")
+            return
+        try:
+            size = int(np.clip(self._n, 2**12, 2**16 if abduction.weigher.size < 8 else 2**14))
+            population = Population(abduction.weigher, [], size, generator(self._seed, *purpose))
+        except Impossible as error:
+            self.how_unseen = abduction.how_impossible(error)
+        except Collapsed as error:
+            self.problem = SCMError(f"the evidence {self.about} {error}")
+        else:
+            z = population.noise.reshape(len(population.noise), -1)
+            lines = abduction.values(z, noise.key(self._seed, purpose))
+            self.islands = lines.reshape(len(lines), ISLANDS, -1), population.shares
+
+    how_unseen = ""
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.islands is None and self.problem is None
+
+
+class Run:
+    """Each job is some terms in a system. `measured` gives a job's terms with their covariance."""
+
+    def __init__(self, jobs: Sequence[tuple[System, Sequence[Term]]], n: int, seed: int) -> None:
+        self._seed, self.n = seed, 0
+        members: dict[tuple[int, Expr | None], tuple[System, list[Term]]] = {}
+        for system, terms in jobs:
+            for term in terms:
+                members.setdefault((id(system), term.condition), (system, []))[1].append(term)
+        groups = {key: _Group(system, terms, n, seed) for key, (system, terms) in members.items()}
+        self._jobs = [[(term, groups[id(system), term.condition]) for term in terms] for system, terms in jobs]
+        self._is_whole = [
+            [range_of(term.target, system.ranges) is not None for term in terms] for system, terms in jobs
         ]
-        is_affordable = 10 * n <= _MOST_DRAWS and 10 * n * plan.rows <= _MOST_WORK
-        if not (may_draw_more and is_affordable and any(isinstance(answer, TooFewDraws) for answer in answers)):
-            return answers
-        done, n = n, 10 * n
+        self._streamed = [[at for at, (_, group) in enumerate(job) if group.is_streamed] for job in self._jobs]
+        self._plan, self._sources = self._merged([group for group in groups.values() if group.is_streamed])
+        self._totals = _Tally(self._sources)
+        self._is_noisy = any(group.noisy for group in groups.values())
 
+    def _merged(self, groups: Sequence[_Group]) -> tuple[Plan | None, list[list[Source]]]:
+        """One plan for all groups, in which what they share is computed once."""
+        if not groups:
+            return None, [[] for _ in self._jobs]
+        worlds, lines, places = Worlds(groups[0].system), dict[str, int](), {}
+        for number, group in enumerate(groups):
+            names = [*group.lines.values(), *[group.weight] * bool(group.weight)]
+            renamed = worlds.enter(group.system, group.about or f"arm {number}", names)  # type: ignore[arg-type]
+            places[group] = {name: lines.setdefault(renamed.get(name, name), len(lines)) for name in names}  # type: ignore[arg-type]
+        sources = [
+            [
+                Source(
+                    places[group][group.lines[term.target]],
+                    places[group].get(group.weight),
+                    1 + (term.statistic == "variance"),
+                    is_whole,
+                )
+                for (term, group), is_whole in zip(job, wholes)
+                if group.is_streamed
+            ]
+            for job, wholes in zip(self._jobs, self._is_whole)
+        ]
+        return Plan(worlds.system, list(lines), FLOAT), sources
 
-def require(answer: Estimate | SCMError) -> Estimate:
-    if isinstance(answer, SCMError):
-        raise SCMError(str(answer))
-    return answer
+    @property
+    def rows(self) -> int:
+        return self._plan.rows if self._plan else 0
 
+    def draw_up_to(self, n: int) -> None:
+        n = n if self._is_noisy else 1
+        if self._plan:
+            for part in stream(self._plan, noise.key(self._seed), self.n, n, functools.partial(_Tally, self._sources)):
+                self._totals.merge(part)
+        self.n = n
 
-class _Lines:
-    """The variables to draw: those that a term names outright, and a new one for each other expression."""
+    def measured(self, job: int, text: str) -> Measured:
+        terms, moments, streamed = self._jobs[job], self._totals.moments[job], self._streamed[job]
+        found = Measured(np.zeros(len(terms)), np.zeros((len(terms), len(terms))), np.zeros(len(terms)), 0)
+        if streamed:
+            found.values[streamed], found.covariance[np.ix_(streamed, streamed)] = moments.terms()
+            found.hits[streamed] = moments.hits
+        for index, at in enumerate(streamed):
+            if terms[at][1].is_streamed:
+                self._require_enough(*terms[at], moments, index, text)
+        for group in dict.fromkeys(group for _, group in terms):
+            places = [at for at, (_, other) in enumerate(terms) if other is group]
+            if group.problem:
+                raise group.problem
+            if group.islands:
+                lines, shares = group.islands
+                order = list(group.targets)
+                targets = [
+                    (lines[order.index(terms[at][0].target)], terms[at][0].statistic == "variance") for at in places
+                ]
+                found.covariance[places] = found.covariance[:, places] = 0
+                found.values[places], found.covariance[np.ix_(places, places)] = between_islands(targets, shares)
+                found.hits[places] = lines[0].size / 4
+            found.n = max(found.n, group.islands[0][0].size if group.islands else self.n)
+        is_random = np.array([group.targets[term.target] in group.noisy for term, group in terms])
+        found.covariance *= np.outer(is_random, is_random)
+        found.hits[~is_random] = np.inf
+        return found
 
-    def __init__(self, system: System) -> None:
-        self._system, self._added = system, dict[str, Equation]()
-        self._lines: dict[Expr, int] = {}
-        self.names: list[str] = []
+    def is_whole(self, job: int) -> list[bool]:
+        return self._is_whole[job]
 
-    def source(self, term: Term) -> Source:
-        # Under the condition, E[log(X) | X > 0] never takes the log of a negative number.
-        target = op("if", term.condition, term.target, Const(0)) if term.condition else term.target
-        return Source(
-            self._line(target),
-            self._line(term.condition) if term.condition else None,
-            2 if term.statistic == "variance" else 1,
-            range_of(term.target, self._system.ranges) is not None,
-        )
-
-    def system(self) -> System:
-        return System({**self._system.equations, **self._added}, self._system.params) if self._added else self._system
-
-    def _line(self, expr: Expr) -> int:
-        if expr not in self._lines:
-            name = expr.name if isinstance(expr, Var) else f"part {len(self._added) + 1} of the query"
-            if not isinstance(expr, Var):
-                while name in self._system.equations or name in self._system.params:
-                    name += "'"
-                self._added[name] = Equation(expr)
-            self._lines[expr] = len(self.names)
-            self.names.append(name)
-        return self._lines[expr]
+    def _require_enough(self, term: Term, group: _Group, moments: Moments, index: int, text: str) -> None:
+        hits, n = moments.hits[index], self.n
+        if not np.isfinite(hits):
+            raise SCMError(f"the squares that the standard error of {text} needs overflow. Rescale the variable")
+        if n < FEWEST_HITS and group.noisy:
+            raise TooFewDraws(f"a standard error needs at least {FEWEST_HITS} draws, but n is {n}")
+        if WEIGHT in group.noisy and hits < FEWEST_HITS and not group.how_unseen:
+            group.sample_posterior()
+        if WEIGHT in group.noisy and hits < FEWEST_HITS and group.is_streamed:
+            if not hits:
+                raise RarelySeen(f"in {n:,} draws, the evidence {group.about} {group.how_unseen}")
+            raise RarelySeen(
+                f"{hits:.0f} of {n:,} draws meet {group.about}, and at least {FEWEST_HITS} are needed. Raise n"
+            )
+        if hits >= _HEAVY_FROM and (share := moments.largest_share(index)) > _HEAVY_SHARE:
+            raise TooFewDraws(
+                f"in {text}, one of {n:,} draws carries {share:.0%} of the variance, so no standard error "
+                "would be honest. The mean or the variance may not exist: ask for a probability, or raise n"
+            )
 
 
 class _Tally:
@@ -117,109 +244,6 @@ class _Tally:
 def _noisy_variables(system: System, names: Sequence[str]) -> set[str]:
     noisy: set[str] = set()
     for name in system.ancestors(names):
-        if _is_noisy(system.equations[name].expr, noisy):
+        if system.equations[name].draws or not noisy.isdisjoint(system.equations[name].parents):
             noisy.add(name)
     return noisy
-
-
-def _is_noisy(expr: Expr, noisy: set[str]) -> bool:
-    return any(isinstance(node, Draw) or (isinstance(node, Var) and node.name in noisy) for node in walk(expr))
-
-
-@dataclass(frozen=True)
-class _Run:
-    system: System
-    noisy: set[str]
-    query: Query
-    moments: Moments
-    n: int
-    seed: int
-
-
-def _answer(run: _Run) -> Estimate | SCMError:
-    try:
-        with np.errstate(all="ignore"):
-            return _estimate(run)
-    except SCMError as error:
-        return error
-
-
-def _estimate(run: _Run) -> Estimate:
-    query, hits = run.query, run.moments.hits
-    if not np.isfinite(hits).all():
-        raise SCMError(f"the squares that the standard error of {query.text} needs overflow. Rescale the variable")
-    is_random = np.array([_is_noisy(term.target, run.noisy) for term in query.terms])
-    for index, term in enumerate(query.terms):
-        _require_enough(run, term, index)
-    values, covariance = run.moments.terms()
-    covariance *= np.outer(is_random, is_random)
-    ranges = [range_of(term.target, run.system.ranges) for term in query.terms]
-    # What one more draw of a kind not yet seen could add. It matters only where hardly any draw differs from the rest.
-    unseen = is_random * _UNSEEN_DRAWS / hits
-    is_lumpy = np.array([bounds is not None for bounds in ranges]) | (np.diag(covariance) <= 0)
-
-    def propagated(expr: Expr) -> tuple[float, float]:
-        value = float(evaluate(expr, np, {str(i): v for i, v in enumerate(values)}))
-        nudged = values + 1e-100j * np.eye(len(values))  # The complex step gives derivatives without cancellation.
-        slope = np.array([evaluate(expr, np, {str(i): v for i, v in enumerate(row)}).imag for row in nudged]) * 1e100
-        doubt = (slope * unseen) ** 2 @ (is_lumpy | (value == 0))
-        return value, math.sqrt(max(slope @ covariance @ slope, 0) + doubt)
-
-    for divisor in _divisors(query.formula):
-        value, stderr = propagated(divisor)
-        if stderr > 0 and abs(value) < 3 * stderr:
-            raise TooFewDraws(
-                f"{query.text} divides by, or takes the log of, {value:.3g} ± {stderr:.2g}, which {run.n:,} draws "
-                "cannot tell from 0. Raise n"
-            )
-    value, stderr = propagated(query.formula)
-    if not math.isfinite(value) or not math.isfinite(stderr):
-        raise SCMError(f"{query.text} is not a finite number: its terms are {', '.join(f'{v:.6g}' for v in values)}")
-    conditions = [term.condition for term in query.terms if term.condition]
-    is_exact = not is_random.any() and not any(_is_noisy(condition, run.noisy) for condition in conditions)
-    return Estimate(value, stderr, is_exact, run.n, run.seed)
-
-
-def _require_enough(run: _Run, term: Term, index: int) -> None:
-    hits, n = int(run.moments.hits[index]), run.n
-    if term.condition and not _is_noisy(term.condition, run.noisy):
-        if not hits:
-            raise Unseen(f"the evidence {term.after_bar} is impossible")
-    elif term.condition and hits < _FEWEST_HITS:
-        if not hits and _pins_a_real(term.condition, run.system):
-            raise Unseen(
-                f"none of {n:,} draws meets {term.after_bar}. Sampling cannot condition on the exact value of a "
-                "continuous variable: give an interval, as in 0.9 < X < 1.1, or set the value with do()"
-            )
-        raise RarelySeen(
-            f"{hits} of {n:,} draws meet {term.after_bar}, and at least {_FEWEST_HITS} are needed. "
-            f"The evidence is {'impossible or ' * (not hits)}too rare for this n"
-        )
-    if hits < _FEWEST_HITS and _is_noisy(term.target, run.noisy):
-        raise TooFewDraws(f"a standard error needs at least {_FEWEST_HITS} draws, but n is {n}")
-    if hits >= _HEAVY_FROM and (share := run.moments.largest_share(index)) > _HEAVY_SHARE:
-        raise TooFewDraws(
-            f"in {run.query.text}, one of {hits:,} draws carries {share:.0%} of the variance, so no standard error "
-            "would be honest. The mean or the variance may not exist: ask for a probability, or raise n"
-        )
-
-
-def _pins_a_real(condition: Expr, system: System) -> bool:
-    equalities = [node for node in walk(condition) if isinstance(node, Op) and node.name == "eq"]
-    return any(
-        range_of(a, system.ranges) is None and not isinstance(a, Const) for node in equalities for a in node.args
-    )
-
-
-def _divisors(formula: Expr) -> list[Expr]:
-    """The parts at whose zero the formula is singular, and so the delta method fails."""
-    found = []
-    for node in walk(formula):
-        match node:
-            case Op("div", (_, part)) | Op("log" | "sqrt", (part,)):
-                found.append(part)
-            case Op("logit", (part,)):
-                found += [part, op("add", part, Const(-1))]
-            case Op("pow", (part, exponent)) if not (isinstance(exponent, Const) and exponent.value >= 1):
-                found.append(part)
-    return found

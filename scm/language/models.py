@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from scm.equations import labels
+from scm.equations.evaluation import evaluate
 from scm.equations.expressions import Draw, Expr, walk
 from scm.equations.labels import States
-from scm.equations.operations import evaluate
 from scm.equations.system import Declaration, Scope, System
 from scm.errors import Place, SCMError, error_at
 from scm.language import tables

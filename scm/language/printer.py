@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from scm.equations import labels
-from scm.equations.expressions import Call, Const, Draw, Expr, Lookup, Op, Param, Var, entries_of, negated
+from scm.equations.expressions import Call, Column, Const, Draw, Expr, Lookup, Op, Param, Var, entries_of, negated
 from scm.equations.labels import States
 from scm.equations.system import System
 from scm.language.resolver import COMPARISONS, PRODUCTS
@@ -49,9 +49,17 @@ class Printer:
             lines.append(f"{'latent ' * equation.latent}{shown} {'~' if is_draw else '='} {self.right_side(name)}")
         return "\n".join(lines)
 
-    def right_side(self, name: str) -> str:
+    def right_side(self, name: str, expr: Expr | None = None) -> str:
         equation, self._terms = self._system.equations[name], 0
-        return (self._position(equation.expr, equation.states) if equation.states else self._number(equation.expr))[0]
+        expr = expr or equation.expr
+        return (self._position(expr, equation.states) if equation.states else self._number(expr))[0]
+
+    def history(self) -> str:
+        """The interventions that made the system, as `do` takes them, with an empty line between one and the next."""
+        return "\n\n".join(
+            "\n".join(f"{quoted_name(name)} = {self.right_side(name, expr)}" for name, expr in settings.items())
+            for settings in self._system.history
+        )
 
     def expression(self, expr: Expr) -> str:
         return self._number(expr)[0]
@@ -85,6 +93,8 @@ class Printer:
                 return quoted_name(name), _ATOM
             case Op():
                 return self._operation(expr)
+            case Column():
+                return "...", _ATOM
             case Draw():
                 return self._draw(expr, None)
             case Lookup(entries, (Var(name) as index,)) if (

@@ -109,6 +109,8 @@ class Resolver:
                 raise self.fail(node, f"expected a number, but got the label {node.value!r}")
             case "keyword":
                 raise self.fail(node, f"{node.value}= is not expected here. To compare, write ==")
+            case "world":
+                raise self.fail(node, "a subscript such as Y{X=0} belongs in a query")
             case "conditions":
                 raise self.fail(node, "a bar belongs in a query, as in P(Y=1 | X=1). For logic, write or")
         raise self.fail(node, f"expected one number, but got a {node.kind}")

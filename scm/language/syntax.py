@@ -119,6 +119,12 @@ class _Builder(lark.Transformer):
     def subscript(self, parts: Any) -> Node:
         return _branch("subscript", None, [parts[0], *parts[1]])
 
+    def world(self, parts: Any) -> Node:
+        variable, brace, *settings = parts
+        if variable.kind != "name":
+            raise error_at(_leaf("", None, brace).place, "only a variable takes a subscript such as Y{X=0}")
+        return variable._replace(kind="world", children=tuple(settings))
+
     def keyword(self, parts: Any) -> Node:
         return _leaf("keyword", _name(parts[0]), parts[0], (parts[2],))
 
@@ -152,10 +158,15 @@ class _Brackets:
                 continue
             if token in ("(", "[", "{"):
                 is_call = token == "(" and previous.type == "NAME" and previous not in STATISTICS
-                opened.append((token, is_call and previous not in ("xor", "min", "max")))
+                is_world = token == "{" and previous.type == "NAME"
+                opened.append((token, is_world or (is_call and previous not in ("xor", "min", "max"))))
             elif token in (")", "]", "}") and opened:
                 opened.pop()
-            elif token.type == "ASSIGN" and self.in_query and not (opened and opened[-1][1] and before in ("(", ",")):
+            elif (
+                token.type == "ASSIGN"
+                and self.in_query
+                and not (opened and opened[-1][1] and before in ("(", "{", ","))
+            ):
                 token = token.update("COMPARE", "==")
             before, previous = previous, token
             yield token
@@ -188,7 +199,6 @@ _HINTS = {
     "|": "Write or",
     "!": "Write not",
     "?": "Write a if condition else b",
-    "{": "A subscript such as Y{X=0} is not supported",
     ".": "Write a name with a dot in back-quotes, and a function without a prefix: exp, not np.exp",
     '"': "The quote is not closed on this line",
     "'": "The quote is not closed on this line",

@@ -1,0 +1,1 @@
+"""Params and tables from data, and the model as NumPyro takes it."""

@@ -1,0 +1,125 @@
+"""Evidence from users: one unit as a mapping, or a table of units in which a missing cell is unobserved."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from scm.datasets import with_labels
+from scm.equations.expressions import Column, Expr, Var
+from scm.equations.labels import position_of
+from scm.equations.queries import fixed_value
+from scm.equations.system import System
+from scm.errors import SCMError, listing
+from scm.inference.constraints import Constraint
+
+UNIT = "unit"
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The rows in which the same variables are observed. A value is a constant, or one of the columns."""
+
+    rows: Any
+    values: dict[str, Expr]
+    columns: list[np.ndarray]
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return [Constraint(Var(name), value) for name, value in self.values.items()]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers, with positions for labels and NaN for what is missing."""
+
+    system: System
+    columns: dict[str, np.ndarray]
+    index: pd.Index
+
+    def patterns(self) -> Iterator[Pattern]:
+        gaps = {name: missing for name, column in self.columns.items() if (missing := np.isnan(column)).any()}
+        if not gaps:
+            yield self._pattern(slice(None), list(self.columns))
+            return
+        keys = np.packbits(np.column_stack(list(gaps.values())), axis=1)
+        kinds = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_inverse=True)[1]
+        order = np.argsort(kinds, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
+            yield self._pattern(rows, [name for name in self.columns if name not in gaps or not gaps[name][rows[0]]])
+
+    def _pattern(self, rows: Any, names: list[str]) -> Pattern:
+        columns = [self.columns[name][rows] for name in names]
+        values = {name: Column(at, self._bounds(name, column)) for at, (name, column) in enumerate(zip(names, columns))}
+        return Pattern(rows, dict(values), columns or [np.zeros(len(self.index))[rows]])
+
+    def _bounds(self, name: str, column: np.ndarray) -> tuple[float, float] | None:
+        if not (bounds := self.system.ranges[name]) or (column != np.floor(column)).any():
+            return None
+        return min(bounds[0], column.min()), max(bounds[1], column.max())
+
+
+def is_table(data: Any) -> bool:
+    if isinstance(data, xr.Dataset):
+        return bool(data.dims)
+    return isinstance(data, pd.DataFrame) or (isinstance(data, Mapping) and any(np.ndim(v) for v in data.values()))
+
+
+def read_unit(system: System, data: Any, allows_missing: bool = False) -> Pattern:
+    if isinstance(data, xr.Dataset):
+        data = {name: _labelled(array.expand_dims(UNIT))[0] for name, array in data.items()}
+    if not isinstance(data, Mapping | pd.Series):
+        raise SCMError(
+            f'expected evidence as a dict such as {{"X": 1}}, a DataFrame or a Dataset, but got {data!r:.80}'
+        )
+    states = {name: system.equation(name).states for name in dict(data)}
+    seen = {name: value for name, value in data.items() if not (allows_missing and pd.isna(value))}
+    return Pattern(slice(None), {name: fixed_value(name, states[name], value) for name, value in seen.items()}, [])
+
+
+def read_table(system: System, data: Any) -> Table:
+    if isinstance(data, xr.Dataset):
+        if len(data.dims) > 1:
+            raise SCMError(f"a table has one dimension, but this has {listing(data.dims)}. Pick a part with .isel()")
+        (dimension,) = data.dims
+        columns, index = {name: _labelled(array) for name, array in data.items()}, data.get_index(dimension)
+    elif isinstance(data, pd.DataFrame):
+        if data.columns.has_duplicates:
+            raise SCMError(f"the table has two columns named {data.columns[data.columns.duplicated()][0]!r}")
+        columns, index = dict(data.items()), data.index
+    elif is_table(data):
+        shapes = {np.shape(value) for value in data.values()} - {()}
+        if len(shapes) > 1 or len(next(iter(shapes))) > 1:
+            raise SCMError(f"columns must have one length, but these have the shapes {listing(sorted(shapes))}")
+        index = pd.RangeIndex(*shapes.pop())
+        columns = {name: _labelled(v) if np.ndim(v) else [v] * len(index) for name, v in data.items()}
+    else:
+        raise SCMError(f"expected a DataFrame, a Dataset or a dict of columns, but got {type(data).__name__}")
+    if not len(index):
+        raise SCMError("the table has no rows")
+    return Table(system, {name: _numbers(system, name, column, index) for name, column in columns.items()}, index)
+
+
+def _labelled(array: Any) -> Any:
+    return with_labels(array.values, array.attrs) if isinstance(array, xr.DataArray) else array
+
+
+def _numbers(system: System, name: str, column: Any, index: pd.Index) -> np.ndarray:
+    states = system.equation(name).states
+    column = column if hasattr(column, "dtype") else pd.Series(column)
+    if not states and isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        numbers = np.asarray(column, float)
+        if np.isinf(numbers).any():
+            raise SCMError(f"{name} needs finite numbers, but row {index[np.isinf(numbers).argmax()]} is infinite")
+        return numbers
+    codes, values = pd.factorize(column)
+    numbers = np.full(len(values) + 1, np.nan)
+    for code, value in enumerate(values):
+        try:
+            numbers[code] = position_of(name, states, value) if states else fixed_value(name, None, value).value
+        except SCMError as error:
+            raise SCMError(f"in row {index[(codes == code).argmax()]}: {error}") from None
+    return numbers[codes]
