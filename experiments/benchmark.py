@@ -7,60 +7,17 @@ It needs the `peers` extra. The section `networks` needs Rscript with bnlearn on
 
 import argparse
 import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import peers
+import questions
 import xarray as xr
 from scipy import special, stats
+from timing import fresh, heading, ratio, row, seconds
 from workloads import ancestors, as_text, random_nodes
 
 import scm
-
-
-def seconds(work, repeats=5):
-    """The best of several runs, after one that is not timed. Slow work is run fewer times."""
-    times = []
-    while len(times) <= repeats and (len(times) < 2 or sum(times[1:]) < 4):
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-        del result
-    return min(times[1:])
-
-
-def row(*cells):
-    print(
-        "| "
-        + " | ".join(
-            f"{c:.3g}" if isinstance(c, float) and c < 999 else f"{c:,.0f}" if isinstance(c, float) else str(c)
-            for c in cells
-        )
-        + " |",
-        flush=True,
-    )
-
-
-def heading(title, *columns):
-    print(f"\n### {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def ratio(peer, ours):
-    return f"{peer / ours:.1f}x"
-
-
-def fresh(code):
-    """What a new process prints."""
-    setup = "import time, resource, scm, scm.model, peers; from workloads import *\n"
-    result = subprocess.run(
-        [sys.executable, "-c", setup + code], cwd=Path(__file__).parent, capture_output=True, check=True
-    )
-    return [float(word) for word in result.stdout.split()]
 
 
 def continuous(quick):
@@ -121,9 +78,9 @@ def streamed(quick):
         treatment = nodes[outcome].terms[0][2]
         model, text = scm.parse(as_text(nodes)), f"E[X{outcome} | do(X{treatment}=1)]"
         peer = peers.numpy_mean(nodes, treatment, outcome, n)
-        (value, stderr), estimate = peer(), model.query(text, n, seed=0)
+        (value, stderr), estimate = peer(), model.query(text, n, seed=0, method="sample")
         assert abs(value - estimate.value) < 6 * stderr
-        ours, theirs = seconds(lambda m=model, t=text, n=n: m.query(t, n, seed=0)), seconds(peer)
+        ours, theirs = seconds(lambda m=model, t=text, n=n: m.query(t, n, seed=0, method="sample")), seconds(peer)
         count = len(ancestors(nodes, outcome, treatment))
         row("nonlinear" if nonlinear else "linear", count, ours / n * 1e9, theirs / n * 1e9, ratio(theirs, ours))
 
@@ -137,7 +94,7 @@ def memory(quick):
         ("sample(1000), 100 variables", "size = scm.parse(as_text(random_nodes(100, False))).sample(1000).nbytes"),
         ("sample(10^6), 100 variables", "size = scm.parse(as_text(random_nodes(100, False))).sample(10**6).nbytes"),
         ("sample(10^7), 100 variables", "size = scm.parse(as_text(random_nodes(100, False))).sample(10**7).nbytes"),
-        ("A query on 10^9 draws of `instrument`", "size = 0; scm.example('instrument').query('E[Y | do(X=1)]', 10**9)"),
+        ("A query on 10^9 draws of `instrument`", "size = 0; scm.example('instrument').query('E[Y]', 10**9)"),
     ]:
         elapsed, size, peak = fresh(f"start = time.perf_counter(); {work}{measure}")
         row(title, elapsed, size / 1e6, peak * 1024 / 1e6)
@@ -232,7 +189,8 @@ def families(quick):
 
 
 SECTIONS = {
-    section.__name__: section for section in (continuous, networks, streamed, first_call, small, families, memory)
+    section.__name__: section
+    for section in (continuous, networks, streamed, first_call, small, families, memory, *questions.SECTIONS)
 }
 
 if __name__ == "__main__":

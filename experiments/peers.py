@@ -100,7 +100,7 @@ def sempler_model(nodes, n):
     return lambda: model.sample(n)
 
 
-def dowhy_model(nodes, n):
+def dowhy_graph(nodes):
     import networkx
     from dowhy import gcm
     from dowhy.gcm.fitting_sampling import PARENTS_DURING_FIT
@@ -121,12 +121,26 @@ def dowhy_model(nodes, n):
 
     graph = networkx.DiGraph((parent, child) for child, node in enumerate(nodes) for _, _, parent in node.terms)
     graph.add_nodes_from(range(len(nodes)))
-    model = gcm.StructuralCausalModel(graph)
+    model = gcm.InvertibleStructuralCausalModel(graph)
     for index, node in enumerate(nodes):
         noise = gcm.ScipyDistribution(stats.norm, loc=0, scale=node.scale)
         model.set_causal_mechanism(index, gcm.AdditiveNoiseModel(Known(node), noise) if node.terms else noise)
         graph.nodes[index][PARENTS_DURING_FIT] = sorted(graph.predecessors(index))
+    return model
+
+
+def dowhy_model(nodes, n):
+    from dowhy import gcm
+
+    model = dowhy_graph(nodes)
     return lambda: gcm.draw_samples(model, n)
+
+
+def dowhy_counterfactuals(nodes, frame, treatment):
+    from dowhy import gcm
+
+    model, numbered = dowhy_graph(nodes), frame.set_axis(range(len(nodes)), axis=1)
+    return lambda: gcm.counterfactual_samples(model, {treatment: lambda _: 1.0}, observed_data=numbered)
 
 
 def bif_text(path):
@@ -156,6 +170,34 @@ def pyagrum_network(path, n):
     with tempfile.TemporaryDirectory() as folder:
         network = pyagrum.loadBN(_unzipped(path, folder))
     return lambda: pyagrum.BNDatabaseGenerator(network).drawSamples(n)
+
+
+def pyagrum_posterior(path):
+    """A function of a target and evidence, by whichever of pyAgrum's engines is named."""
+    import pyagrum
+
+    with tempfile.TemporaryDirectory() as folder:
+        network = pyagrum.loadBN(_unzipped(path, folder))
+
+    def answer(engine, target, rows):
+        inference = getattr(pyagrum, engine)(network)
+        inference.setNumberOfThreads(1)  # Its threads cost more than they save on tables of this size.
+        inference.addTarget(target)
+        found = []
+        for evidence in rows:
+            (inference.updateEvidence if found else inference.setEvidence)(evidence)
+            found.append(inference.posterior(target).toarray())
+        return found
+
+    return answer
+
+
+def pgmpy_posterior(path):
+    from pgmpy.inference import VariableElimination
+    from pgmpy.readwrite import BIFReader
+
+    engine = VariableElimination(BIFReader(string=bif_text(path)).get_model())
+    return lambda target, evidence: engine.query([target], evidence, show_progress=False).values
 
 
 def pgmpy_network(path, n):

@@ -63,7 +63,9 @@ class Comparison:
             for at, value in enumerate(part[x].values):
                 seen, seen_error, done, done_error = (part[field].values[at] for field in _FIELDS)
                 shown = "too rarely seen" if np.isnan(seen) else with_error(seen, seen_error, 7)
-                apart = "" if np.isnan(seen) else with_error(*(part[field].values[at] for field in _DISTANCES), 7)
+                apart = (
+                    "" if np.isnan(seen) else with_error(part.distance[at].item(), part.distance_stderr[at].item(), 7)
+                )
                 rows.append([quantity, str(value), shown, with_error(done, done_error, 7), apart])
         return [["", x, f"seen: given {x}", f"done: do({x})", "distance"], *rows]
 

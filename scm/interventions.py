@@ -71,7 +71,7 @@ def with_regime(system: System, name: str, options: Any) -> System:
     old, regime = system.equation(name), f"F_{name}"
     if system.fresh(regime) != regime:
         raise SCMError(f"the regime of {name} needs the name {regime}, but that is taken")
-    is_many = isinstance(options, Iterable) and not isinstance(options, str) and getattr(options, "ndim", 1)
+    is_many = isinstance(options, Iterable) and not isinstance(options, str) and getattr(options, "shape", None) != ()
     swept = options if isinstance(options, Sweep) else sweep(options if is_many else [options])
     is_named = swept.coordinates != tuple(range(len(swept.values))) or isinstance(options, Mapping)
     labels = [

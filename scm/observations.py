@@ -53,7 +53,10 @@ class Table:
 
     def _pattern(self, rows: Any, names: list[str]) -> Pattern:
         columns = [self.columns[name][rows] for name in names]
-        values = {name: Column(at, self._bounds(name, column)) for at, (name, column) in enumerate(zip(names, columns))}
+        values = {
+            name: Column(at, self._bounds(name, column), not column.all())
+            for at, (name, column) in enumerate(zip(names, columns))
+        }
         return Pattern(rows, dict(values), columns or [np.zeros(len(self.index))[rows]])
 
     def _bounds(self, name: str, column: np.ndarray) -> tuple[float, float] | None:
@@ -85,7 +88,7 @@ def read_table(system: System, data: Any) -> Table:
         if len(data.dims) > 1:
             raise SCMError(f"a table has one dimension, but this has {listing(data.dims)}. Pick a part with .isel()")
         (dimension,) = data.dims
-        columns, index = {name: _labelled(array) for name, array in data.items()}, data.get_index(dimension)
+        columns, index = {str(name): _labelled(array) for name, array in data.items()}, data.get_index(dimension)
     elif isinstance(data, pd.DataFrame):
         if data.columns.has_duplicates:
             raise SCMError(f"the table has two columns named {data.columns[data.columns.duplicated()][0]!r}")

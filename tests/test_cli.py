@@ -66,7 +66,7 @@ def test_sample_as_json_with_labels(command):
 
 def test_query(command):
     result = json.loads(command("query", "coins", "P(X=1 | W=1)", "--seed", 0, "--json"))
-    assert abs(result["value"] - 4 / 7) < 4.5 * result["stderr"] < 0.01
+    assert result["exact"] and result["value"] == pytest.approx(4 / 7)
     spread = json.loads(command("query", "coins", "P(X)", "--do", "X ~ Bernoulli(0.25)", "--seed", 0, "--json"))
     assert spread["coords"] == {"X": [0, 1]} and spread["value"] == pytest.approx([0.75, 0.25], abs=0.002)
     assert command("query", "coins", "E[X | do(X=1)]") == "E[X | do(X=1)] = 1 (exact)\n"

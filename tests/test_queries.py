@@ -50,7 +50,11 @@ NORMAL = scm.parse("Z ~ Normal(0, 1); X ~ Bernoulli(logits=Z); Y = 2 * X + Z + N
 
 @pytest.mark.parametrize(("name", "text", "truth"), EXAMPLES)
 def test_textbook_values(name, text, truth):
-    assert_near(scm.example(name).query(text, seed=0), truth)
+    model = scm.example(name)
+    assert_near(model.query(text, seed=0, method="sample"), truth)
+    if not any("Normal" in line for line in str(model).splitlines()):
+        estimate = model.query(text)
+        assert estimate.exact and estimate.value == pytest.approx(truth, abs=1e-7)
 
 
 def test_every_example_is_checked():
@@ -71,7 +75,8 @@ def test_every_example_is_checked():
     ],
 )
 def test_closed_forms(model, text, truth):
-    assert_near(scm.parse(model).query(text, seed=0), truth)
+    for method in "auto", "sample":
+        assert_near(scm.parse(model).query(text, seed=0, method=method), truth)
 
 
 def test_a_query_is_the_statistic_of_the_sample():
@@ -93,14 +98,17 @@ def test_a_query_is_the_statistic_of_the_sample():
 def test_intervals_cover_as_stated(text, truth):
     repeats = 400
     scores = np.array(
-        [(e.value - truth) / e.stderr for e in (NORMAL.query(text, 4000, seed) for seed in range(repeats))]
+        [
+            (e.value - truth) / e.stderr
+            for e in (NORMAL.query(text, 4000, seed, method="sample") for seed in range(repeats))
+        ]
     )
     assert abs(np.mean(abs(scores) < 1.96) - 0.95) < 4 * (0.95 * 0.05 / repeats) ** 0.5
     assert abs(scores.std() - 1) < 4 / (2 * repeats) ** 0.5
 
 
 def test_terms_share_their_noise():
-    effect = NORMAL.query("E[Y | do(X=1)] - E[Y | do(X=0)]", 10_000, seed=0)
+    effect = NORMAL.query("E[Y | do(X=1)] - E[Y | do(X=0)]", 10_000, seed=0, method="sample")
     assert float(effect) == pytest.approx(2, abs=1e-12) and effect.stderr < 1e-8
 
 
@@ -126,7 +134,7 @@ def test_a_whole_distribution():
 @pytest.mark.parametrize("text", ["P(R=1)", "E[R]", "E[H]", "Var[R]", "P(R=0)", "E[Y | do(X=1)] - E[Y | do(X=0)]"])
 def test_an_event_that_no_draw_hit_has_an_error(text):
     model = scm.parse("R ~ Bernoulli(1e-9); H = 0.5 * R; X ~ Bernoulli(0.5); Y = X * H + Normal(0, 1)")
-    estimate = model.query(text, 10_000, seed=0)
+    estimate = model.query(text, 10_000, seed=0, method="sample")
     assert estimate.value in (0, 1) and 1e-4 < estimate.stderr < 3e-4 and not estimate.exact
 
 
@@ -135,12 +143,11 @@ def test_an_answer_without_noise_is_exact():
     assert (estimate.value, estimate.stderr, estimate.exact, str(estimate)) == (10, 0, True, "10 (exact)")
 
 
-def test_rare_evidence_draws_more_unless_n_is_given():
-    estimate = NORMAL.query("E[Z | Z > 4.4]", seed=0)
-    assert estimate.n == 10**7
-    assert_near(estimate, stats.truncnorm(4.4, np.inf).mean())
-    with pytest.raises(scm.SCMError, match=r"of 1,000,000 draws meet Z > 4.4"):
-        NORMAL.query("E[Z | Z > 4.4]", 10**6, seed=0)
+def test_it_draws_more_unless_n_is_given():
+    estimate = NORMAL.query("log(P(abs(Z) > 4.65))", seed=0)
+    assert estimate.n == 10**7 and abs(estimate.value - math.log(2 * stats.norm.sf(4.65))) < 4 * estimate.stderr
+    with pytest.raises(scm.SCMError, match="1,000,000 draws cannot tell from 0"):
+        NORMAL.query("log(P(abs(Z) > 4.65))", 10**6, seed=0)
 
 
 def test_a_mean_that_does_not_exist_is_refused():
@@ -151,11 +158,10 @@ def test_a_mean_that_does_not_exist_is_refused():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("P(X=1 | X=2)", "0 of 10,000 draws meet X == 2.*impossible"),
+        ("P(X=1 | X=2)", "X == 2 is impossible"),
         ("P(Y > 0 | do(X=1), X=0)", "is impossible"),
-        ("E[Y | Z=0.5]", "exact value of a continuous variable"),
-        ("E[Y] / P(Z > 9)", "cannot tell from 0"),
-        ("log(P(Z > 9))", "cannot tell from 0"),
+        ("E[Y] / P(Y > 19)", "cannot tell from 0"),
+        ("log(P(Y > 19))", "cannot tell from 0"),
         ("log(E[Y] - 9)", "not a finite number"),
         ("E[1e200 * Y]", "overflow"),
         ("E[Yy]", "column 3: unknown name 'Yy'. Did you mean 'Y'"),
@@ -172,7 +178,10 @@ def test_a_mean_that_does_not_exist_is_refused():
         ("1 + 1", "needs a term"),
         ("Mean[Y]", r"expected P\(...\)"),
         ("E[Normal(0, 1)]", "cannot draw"),
-        ("E[Y{X=0}]", "not supported"),
+        ("E[Y{X}]", "takes assignments"),
+        ("E[Y{W=0}]", "unknown variable 'W'"),
+        ("E[(Y + 1){X=0}]", "only a variable takes a subscript"),
+        ("Y{X=0}", "inside a term"),
         ("E[Y", "never closed"),
         ("", "a value was expected"),
     ],

@@ -106,8 +106,8 @@ def test_dialects(reference_data, tmp_path):
         assert len(model.sample(10)) == len(re.findall(r"^variable", path.read_text(), re.MULTILINE))
         if path.stem in KNOWN:
             text, truth = KNOWN[path.stem]
-            estimate = model.query(text, seed=0)
-            assert abs(estimate.value - truth) < 4.5 * estimate.stderr, path.name
+            estimate = model.query(text)
+            assert estimate.value == pytest.approx(truth, abs=1e-4), path.name
         elif path.stem.startswith("agrum"):
             assert_marginals(model, in_pyagrum(path, tmp_path), list(model.variables))
 

@@ -22,7 +22,7 @@ def diagnose(plan: Plan, key: Words, draw: int, feed: Sequence[Line]) -> SCMErro
         if not exprs:
             return []
         probes = {f"\0{index}": Equation(op("mul", Const(1.0), expr)) for index, expr in enumerate(exprs)}
-        return Plan(system.with_equations(probes), list(probes), plan.dtype, plan.fed).unit(key, draw, feed)
+        return Plan(system.with_equations(probes), list(probes), plan.dtype, plan.feed).unit(key, draw, feed)
 
     system = plan.system
     needed = [name for name in system.ancestors(plan.names) if not system.equations[name].about or name in plan.names]

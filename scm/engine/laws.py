@@ -30,6 +30,16 @@ Tails = tuple[Array, Array]  # the logs of P(X <= x) and P(X > x)
 _softplus = functools.partial(FUNCTIONS["softplus"], xp)
 
 
+class _Library:
+    """jax.numpy with the special functions that densities need, for `evaluate`."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(jnp, name, None) or getattr(jax.scipy.special, name)
+
+
+JAX = _Library()
+
+
 def _rest(log_mass: Array) -> Array:
     return log(-jnp.expm1(log_mass))
 

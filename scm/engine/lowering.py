@@ -21,6 +21,22 @@ _BOUNDED = ("Bernoulli", "DiscreteUniform", "Uniform")
 
 
 @dataclass(frozen=True)
+class Feed:
+    """What a run takes from its caller: in each line a Column, by its index, or the noise at an address.
+
+    Noise that `stays_near` lies no farther out than drawn noise does. If a feed `is_coming` in later runs of like
+    equations, the program is made ready for it.
+    """
+
+    lines: Sequence[int | Address] = ()
+    stays_near: bool = False
+    is_coming: bool = False
+
+
+NO_FEED = Feed()
+
+
+@dataclass(frozen=True)
 class Lowered:
     """`outputs` are slots. If `is_checked`, the last is an extra one that is NaN for each unit with a fault.
 
@@ -44,19 +60,16 @@ def lower(
     dtype: Any,
     x64: bool = True,
     inputs: Sequence[str] = (),
-    fed: Sequence[int | Address] = (),
+    feed: Feed = NO_FEED,
 ) -> Lowered:
-    """The params in `inputs` are not folded in. Each gets one of the first rows, whose first number is its value.
-
-    `fed` says what each line of the feed holds: a Column, by its index, or the noise at an address.
-    """
+    """The params in `inputs` are not folded in. Each gets one of the first rows, whose first number is its value."""
     needed, wanted = system.ancestors(names), set(names)
     uses = collections.Counter(draw.address for name in needed for draw in system.equations[name].draws)
     table = Table(
-        {_words(source): line for line, source in enumerate(fed)},
+        {_words(source): line for line, source in enumerate(feed.lines)},
         {_words(address) for address, count in uses.items() if count > 1},
     )
-    lowering = _Lowering(system, table, largest_integer(dtype), x64, inputs)
+    lowering = _Lowering(system, table, largest_integer(dtype), x64, inputs, feed.stays_near)
     unchecked: list[int] = []
     check = ZERO
     with np.errstate(all="ignore"):
@@ -68,7 +81,7 @@ def lower(
                 check, unchecked = lowering.table.append(Row(shapes.CHECK, [check, *unchecked, *spare])), []
     outputs = [lowering.slots[name] for name in names] + [check] * (check != ZERO)
     is_tables = check == ZERO and lowering.has_tables and all(within(system.ranges[name], 0, 2**22) for name in needed)
-    is_tables &= not fed and not any(row.noise is Noise.SHARED for row in table.rows)
+    is_tables &= not feed.lines and not any(row.noise is Noise.SHARED for row in table.rows)
     return Lowered(table.rows, outputs, check != ZERO, is_tables)
 
 
@@ -77,11 +90,13 @@ def _words(source: int | Address) -> noise.Words:
 
 
 class _Lowering:
-    def __init__(self, system: System, table: Table, largest: int, x64: bool, inputs: Sequence[str]) -> None:
+    def __init__(
+        self, system: System, table: Table, largest: int, x64: bool, inputs: Sequence[str], stays_near: bool
+    ) -> None:
         self._system, self._largest, self._x64 = system, largest, x64
         self._sure: Row | None = None  # the latest draw that can have no fault
         self.has_tables = False
-        self.table = table
+        self.table, self._stays_near = table, stays_near
         self.slots = {name: self.table.write(np.float64(system.params[name])) for name in inputs}
 
     def define(self, name: str) -> bool:
@@ -111,9 +126,9 @@ class _Lowering:
                 return self._lookup(expr)
             case Column(index):
                 return Sum(None, [], [(1.0, _words(index))])
-            case Law(function, family, args):
-                head = "law", function, family.key, expr.more
-                return self.table.node(head, [self.table.leaf(self._value(arg)) for arg in args])
+            case Law():
+                head = "law", expr.function, expr.family.key, expr.more
+                return self.table.node(head, [self.table.leaf(self._value(arg)) for arg in expr.args])
         assert isinstance(expr, Call)
         function, constants = expr.kernel.lowered(self._x64)
         args = [self.table.leaf(self._value(arg)) for arg in expr.args]
@@ -192,7 +207,7 @@ class _Lowering:
                 total.add(args[0])
             return total
         # Fed noise may lie farther out than a tabulated quantile function reaches.
-        is_drawn = address not in self.table.fed
+        is_drawn = self._stays_near or address not in self.table.fed
         is_count = family.name in _COUNTS and is_fixed and is_drawn
         if is_count and (counts := tabulation.counts(family.key, *map(float, args))):
             first, steps, rows = counts

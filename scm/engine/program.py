@@ -34,6 +34,10 @@ class Branches:
     def is_fed(self) -> bool:
         return Noise.FED in self.noises or Noise.FED_UNIFORM in self.noises
 
+    def with_feed(self) -> "Branches":
+        """Also for any of this noise fed instead of drawn."""
+        return Branches(self.shapes, (*self.noises, Noise.FED, *[Noise.FED_UNIFORM] * (Noise.UNIFORM in self.noises)))
+
     def covers(self, other: "Branches") -> bool:
         return set(other.shapes) <= set(self.shapes) and set(other.noises) <= set(self.noises)
 
@@ -160,11 +164,10 @@ def program_for(branches: Branches, frame: Frame, sizes: Sequence[int]) -> Progr
 
 
 def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program:
-    # With these always there, setting a variable to a constant needs no new program.
+    # With these always there, setting a variable to a constant, or sweeping it, needs no new program.
     branches = Branches(
         tuple(dict.fromkeys([shapes.AFFINE, shapes.CHECK, *branches.shapes])),
-        # A fed run is mostly followed by a drawn one.
-        tuple(Noise) if branches.is_fed else tuple(sorted({Noise.NONE, *branches.noises})),
+        tuple(sorted({Noise.NONE, Noise.SHARED, *branches.noises})),
     )
     sizes = tuple(max(least, 2 << size.bit_length()) for size, least in zip(needed, _LEAST))
     placed = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.make_single_device_sharding(frame.device))

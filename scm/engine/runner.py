@@ -14,10 +14,9 @@ import numpy as np
 from scm import limits
 from scm.engine import program
 from scm.engine.layout import Layout
-from scm.engine.lowering import lower
+from scm.engine.lowering import NO_FEED, Feed, lower
 from scm.engine.noise import Words
 from scm.engine.program import Branches, Frame
-from scm.equations.expressions import Address
 from scm.equations.system import System
 
 Consumer = TypeVar("Consumer", bound=Callable[[int, np.ndarray], None])
@@ -58,31 +57,32 @@ class Line(NamedTuple):
         if self.repeats == 1:
             return self.values[start:stop]
         first, last = start // self.repeats, (stop - 1) // self.repeats
-        counts = np.diff(np.clip(np.arange(first, last + 2) * self.repeats, start, stop))
+        counts: np.ndarray = np.diff(np.clip(np.arange(first, last + 2) * self.repeats, start, stop))
         return np.repeat(self.values[first : last + 1], counts)
 
 
 class Plan:
-    """Some variables of a system, ready to be drawn. A run's feed has a line for each of `fed`; see `lower`."""
+    """Some variables of a system, ready to be drawn."""
 
     def __init__(
         self,
         system: System,
         names: Sequence[str],
         dtype: np.dtype,
-        fed: Sequence[int | Address] = (),
+        feed: Feed = NO_FEED,
         raises: bool = True,
     ) -> None:
-        self.system, self.names, self.dtype, self.fed = system, list(names), dtype, fed
-        lowered = lower(system, names, dtype, fed=fed)
+        self.system, self.names, self.dtype, self.feed = system, list(names), dtype, feed
+        lowered = lower(system, names, dtype, feed=feed)
         layout = Layout.of(lowered)
         self.rows, self._outputs, self._is_checked = (
             len(lowered.rows),
             len(lowered.outputs),
             lowered.is_checked and raises,
         )
-        self._frame = frame = _frame(layout, dtype, len(fed))
-        compiled = program.program_for(Branches(layout.shapes, layout.noises), frame, layout.sizes)
+        self._frame = frame = _frame(layout, dtype, len(feed.lines))
+        branches = Branches(layout.shapes, layout.noises)
+        compiled = program.program_for(branches.with_feed() if feed.is_coming else branches, frame, layout.sizes)
         self._run, self._tiles = compiled.run, layout.most_tiles(frame.capacity)
         self._is_fed = compiled.branches.is_fed
         arrays = layout.arrays(

@@ -43,6 +43,9 @@ def applied(expr: Expr, xp: Any, below: Sequence[Any], other: Other = _refuse) -
             return densities.validity(family, xp, below)
         case Law("log_density", family):
             return densities.log_density(family, xp, below[:-1], below[-1])
+        case Law("log_mass", family) if family.key == "Normal":
+            ends = below[-2:]
+            return xp.where(xp.isnan(ends[0]) | xp.isnan(ends[1]), xp.nan, densities.log_normal_mass(xp, *ends))
     return other(expr, below)
 
 
@@ -71,7 +74,7 @@ def folded(expr: Expr) -> Expr:
             return expr
         entry = expr.entries[tuple(map(int, at))]
         return entry if expr.entries.dtype == object else Const(entry.item())
-    is_formula = isinstance(expr, Op) or (isinstance(expr, Law) and expr.function in ("valid", "log_density"))
+    is_formula = isinstance(expr, Op) or (isinstance(expr, Law) and _has_formula(expr))
     if not is_formula or len(constants) < len(below):
         return expr
     with np.errstate(all="ignore"):
@@ -84,6 +87,10 @@ def folded(expr: Expr) -> Expr:
     ):
         return expr
     return Const(int(value) if abs(value) < 2**53 and range_of(expr, {}) else value)
+
+
+def _has_formula(law: Law) -> bool:
+    return law.function in ("valid", "log_density") or (law.function, law.family.key) == ("log_mass", "Normal")
 
 
 def _partly_folded(expr: Op) -> Expr:

@@ -64,6 +64,7 @@ class Column:
 
     index: int
     bounds: tuple[float, float] | None = None
+    has_zero: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,7 +53,7 @@ class Equation:
         if not isinstance(draw, Draw) or draw.family.key != "Categorical" or not (found := as_table(draw.args)):
             return None
         indices, probs = found
-        is_plain = indices == tuple(map(Var, self.parents)) and np.all(draw.family.accepts(np.moveaxis(probs, -1, 0)))
+        is_plain = indices == tuple(map(Var, self.parents)) and np.all(draw.family.accepts([*probs.T]))
         return probs / probs.sum(-1, keepdims=True) if is_plain else None
 
 

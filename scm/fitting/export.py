@@ -13,7 +13,7 @@ from numpyro import distributions as dist
 from numpyro.distributions import constraints, transforms
 
 from scm.engine import laws
-from scm.equations.evaluation import evaluate, total
+from scm.equations.evaluation import evaluate, formula, total
 from scm.equations.expressions import Call, Const, Draw, Expr, Lookup, Op, lookup, rewrite, walk
 from scm.equations.system import System
 from scm.errors import SCMError, unknown
@@ -75,6 +75,7 @@ def _observations(system: System, data: Any) -> dict[str, Any]:
 
 def _merged(node: Expr) -> Expr:
     """A choice among draws of one family as one draw."""
+    choose: Callable[[Sequence[Expr]], Expr]
     if isinstance(node, Op) and node.name == "if":
         options, choose = node.args[1:], lambda parts: Op("if", (node.args[0], *parts))
     elif isinstance(node, Lookup) and node.entries.dtype == object:
@@ -99,7 +100,7 @@ class _Builder:
 
     def value(self, expr: Expr) -> Any:
         """Each draw in it becomes a site of its own."""
-        return jnp.asarray(evaluate(expr, jnp, self._values, self._other), float)
+        return jnp.asarray(evaluate(expr, laws.JAX, self._values, self._other), float)
 
     def _other(self, expr: Any, args: Sequence[Any]) -> Any:
         if not isinstance(expr, Draw):
@@ -121,7 +122,7 @@ class _Builder:
             case Op("neg", (inner,)):
                 return self.distribution(Op("mul", (Const(-1), inner)))
             case Op("div", (inner, divisor)) if not _is_noisy(divisor):
-                return self.distribution(Op("mul", (Op("div", (Const(1), divisor)), inner)))
+                return self.distribution(Op("mul", (formula("div", 1, divisor), inner)))
             case Op("add" | "mul" as name, args) if len(noisy := [arg for arg in args if _is_noisy(arg)]) == 1:
                 if (base := self.distribution(noisy[0])) and not base.support.is_discrete:
                     rest = total(name, [arg for arg in args if arg is not noisy[0]])

@@ -1,5 +1,6 @@
 """Maximum likelihood, and the posterior."""
 
+import math
 import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -176,7 +177,7 @@ def under_posterior(system: System, posterior: xr.Dataset, draws: int) -> tuple[
                 f"the table of {name} has the shape {table.rows.shape}, not the posterior's {values[name].shape[2:]}"
             )
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
-    picks = np.linspace(0, np.prod(shape) - 1, min(draws, np.prod(shape), limits.SWEEP_ARMS)).astype(int)
+    picks = np.linspace(0, math.prod(shape) - 1, min(draws, math.prod(shape), limits.SWEEP_ARMS)).astype(int)
     points = zip(*np.unravel_index(picks, shape))
     return tuple(_with_values(system, tables, {name: array[at] for name, array in values.items()}) for at in points)
 

@@ -18,7 +18,7 @@ from jax.scipy.special import logsumexp
 from scm.engine import laws, noise
 from scm.equations.densities import LOG_ROOT_TAU
 from scm.equations.evaluation import applied, evaluate
-from scm.equations.expressions import Call, Draw, Law, Param, walk
+from scm.equations.expressions import Call, Draw, Expr, Law, Param, children, walk
 from scm.equations.operations import IMPOSSIBLE
 from scm.equations.ranges import range_of
 from scm.equations.system import System
@@ -63,7 +63,7 @@ class Part:
         axes = [np.arange(low, high + 1.0) for low, high in ranges.values()] if self.unknowns else []
         self._finite = dict(zip(ranges, (axis.ravel() for axis in np.meshgrid(*axes))))
         self.columns = np.column_stack(columns)
-        self.counts = np.ones(len(self.columns))
+        self.counts: np.ndarray = np.ones(len(self.columns))
         if draws:  # Each row is dear, so equal ones are taken once.
             self.columns, self.counts = np.unique(self.columns, axis=0, return_counts=True)
 
@@ -90,16 +90,24 @@ class Part:
             if not isinstance(expr, Draw):
                 return laws.in_jax(expr, args)
             if expr in self._finite:
-                priors[expr] = applied(Law("log_density", expr.family, ()), jnp, [*args, self._finite[expr]])
+                priors[expr] = applied(Law("log_density", expr.family, ()), laws.JAX, [*args, self._finite[expr]])
                 return self._finite[expr]
             normal = z[self._continuous.index(expr)]
             if expr.family.key == "Normal":
                 return args[0] + args[1] * normal
             return laws.in_jax(Law("quantile", expr.family, ()), [*args, noise.from_normal(normal)])
 
+        def value(expr: Expr) -> Any:
+            if not (below := children(expr)):
+                return evaluate(expr, jnp, values)
+            args = [*map(value, below)]
+            shape = jnp.broadcast_shapes(*map(jnp.shape, args))
+            args = [_shielded(jnp.broadcast_to(arg, shape)) if isinstance(arg, jax.Array) else arg for arg in args]
+            return applied(expr, laws.JAX, args, other)
+
         values: dict[Any, Any] = {**unknowns, **dict(enumerate(columns))}
         for name, equation in self._equations.items():
-            values[name] = evaluate(equation.expr, jnp, values, other)
+            values[name] = value(equation.expr)
         prior = sum(priors.values())
         return jnp.where(prior > -jnp.inf, values[WEIGHT] + prior, IMPOSSIBLE + 0 * jnp.isnan(prior))
 
@@ -123,6 +131,15 @@ class Part:
         mode, root = lax.fori_loop(0, 5, climb, (jnp.zeros(points.shape[1]), jnp.eye(points.shape[1])))
         logs = jax.vmap(lambda z: density(unknowns, z))(mode + points @ root.T)
         return logsumexp(logs + log_weights) + jnp.log(jnp.diag(root)).sum()
+
+
+@jax.custom_vjp
+def _shielded(x: jax.Array) -> jax.Array:
+    """An infinite bound, or a branch that is not taken, sends back 0 times infinity. That is no slope."""
+    return x
+
+
+_shielded.defvjp(lambda x: (x, None), lambda _, slope: (jnp.where(jnp.isnan(slope), 0, slope),))
 
 
 def _inverse_root(curvature: jax.Array) -> jax.Array:

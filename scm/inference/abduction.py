@@ -7,6 +7,7 @@ import numpy as np
 
 from scm import limits
 from scm.engine import noise
+from scm.engine.lowering import Feed
 from scm.engine.runner import Line, Plan
 from scm.engine.sampling import drawn
 from scm.equations.expressions import Address
@@ -46,8 +47,8 @@ class Abduction:
 
     @functools.cached_property
     def plan(self) -> Plan:
-        fed = [*range(self._columns), *self.found.addresses()]
-        return Plan(self.found.system, [*self._names, WEIGHT], FLOAT, fed)
+        feed = Feed([*range(self._columns), *self.found.addresses()])
+        return Plan(self.found.system, [*self._names, WEIGHT], FLOAT, feed)
 
     @functools.cached_property
     def weigher(self) -> Weigher:
@@ -81,7 +82,7 @@ class Abduction:
         parts = []
         try:
             for part, (posterior, z) in in_chunks(columns, compute) if self._may_be_exact else ():
-                plan = Plan(posterior.system(), self._names, FLOAT, [*range(len(columns)), *z])
+                plan = Plan(posterior.system(), self._names, FLOAT, Feed([*range(len(columns)), *z]))
                 feed = [*(Line(column[part], n) for column in columns), *map(Line, z.values())]
                 key = noise.key(seed, [stream, part.start] if part.start else stream)
                 parts.append(drawn(plan, key, (part.stop - part.start) * n, feed))

@@ -76,7 +76,7 @@ def answers_by_row(
                 terms[term, part] = value
                 is_possible[part] &= possible
         if not is_possible.all():
-            raise SCMError(f"the evidence in row {labels[is_possible.argmin()]} is impossible")
+            raise SCMError(f"the evidence in row {labels[int(is_possible.argmin())]} is impossible")
         with np.errstate(all="ignore"):
             values = _value(query.formula, terms)
         if not (is_finite := np.isfinite(values)).all():

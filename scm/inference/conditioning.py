@@ -10,7 +10,7 @@ from scm.equations.ranges import within
 from scm.equations.standard import standardized
 from scm.equations.system import Equation, System
 from scm.inference.constraints import FALSE, Constraint, mentioned, observed
-from scm.inference.solving import solve
+from scm.inference.solving import requiring, solve
 from scm.inference.workspace import Workspace
 
 WEIGHT = "\0weight"
@@ -26,6 +26,7 @@ class Conditioned:
     system: System
     log_weights: list[str]
     unsolved: list[str]
+    has_density: bool  # false if some evidence determines the value of a continuous variable that is observed too
 
     def addresses(self, names: Iterable[str] = (WEIGHT,)) -> list[Address]:
         """Of the noise that these variables depend on."""
@@ -42,22 +43,28 @@ def conditioned(
     constraints: Sequence[Constraint],
     names: Iterable[str] = (),
     keeps_finite: bool = False,
+    solves_bounds: bool = True,
     unknown_params: Collection[str] = (),
 ) -> Conditioned:
     """The result holds `names`, and the variables of the constraints."""
     space, pending = _explicit(system, constraints, names, unknown_params)
     # The value of a continuous variable needs a draw of its own, so it chooses first.
     pending.sort(key=lambda item: item[0].high is not None or not space.noise(item[0].expr).smooth)
-    log_weights, unsolved = [], []
-    for constraint, space.subject in pending:
-        weights, is_unsolved = solve(space, constraint, keeps_finite)
+    log_weights, unsolved, has_density = [], [], True
+    were_smooth = [bool(space.noise(constraint.expr).smooth) for constraint, _ in pending]
+    for (constraint, space.subject), was_smooth in zip(pending, were_smooth):
+        has_density &= not was_smooth or bool(space.noise(constraint.expr).smooth)
+        if constraint.high and not solves_bounds:
+            weights, is_unsolved = [requiring(constraint.event(space.ranges))], False
+        else:
+            weights, is_unsolved = solve(space, constraint, keeps_finite)
         log_weights += [space.new(weight) for weight in weights if weight != FALSE]
         unsolved += [str(space.subject.about)] * is_unsolved
     space.subject = Equation(FALSE, about="the weight of the evidence")
     settled = space.named(total("add", [formula("settled", weight) for weight in log_weights]))
     space.new(formula("if", is_possible(settled), total("add", log_weights), settled), WEIGHT)
     params = {name: system.params[name] for name in unknown_params}
-    return Conditioned(System(space.equations, params), [weight.name for weight in log_weights], unsolved)
+    return Conditioned(System(space.equations, params), [weight.name for weight in log_weights], unsolved, has_density)
 
 
 def substituted(system: System, constraints: Sequence[Constraint], names: Iterable[str]) -> System:
@@ -89,7 +96,7 @@ def _explicit(
         expr = rewrite(equation.expr, explicit)
         # A twin whose parents are unchanged is the variable itself, not just equal to it but for rounding.
         twin = twins.setdefault((expr, equation.states), name) if equation.draws or equation.parents else name
-        if twin != name:
+        if twin != name and name not in seen:
             expr = values[name] = values.get(twin, Var(twin))
         if name in seen:
             pending.append((replace(seen[name], expr=expr), space.subject))

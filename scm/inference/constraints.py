@@ -41,7 +41,8 @@ def tolerant(target: Expr, ranges: Mapping[str, Range]) -> Expr:
     """With each equality taken as evidence takes it."""
 
     def change(node: Expr) -> Expr:
-        return equality(*node.args, ranges) if isinstance(node, Op) and node.name == "eq" else node  # type: ignore[call-arg]
+        is_equality = isinstance(node, Op) and node.name == "eq"
+        return equality(node.args[0], node.args[1], ranges) if is_equality else node  # type: ignore[union-attr]
 
     return rewrite(target, change)
 

@@ -142,7 +142,7 @@ def _contracted(factors: Sequence[Factor], node: int | None) -> Factor:
     labels = {each: at for at, each in enumerate(scope)}
     operands = [part for factor in factors for part in (factor.array, [labels[each] for each in factor.scope])]
     scope = [each for each in scope if each != node]
-    return Factor(tuple(scope), np.einsum(*operands, [labels[each] for each in scope], order="C"))  # type: ignore[call-overload]
+    return Factor(tuple(scope), np.einsum(*operands, [labels[each] for each in scope], order="C"))
 
 
 def _log_contracted(factors: Sequence[Factor], node: int | None) -> Factor:
@@ -198,7 +198,7 @@ def _greedy(
     cost = links if by_links else size
     costs = {node: cost(node) for node in cliques if node not in kept}
     queue = sorted((value, node) for node, value in costs.items())
-    order, work, largest, widest = [], 0.0, 0.0, []
+    order, work, largest, widest = list[int](), 0.0, 0.0, list[int]()
     while queue:
         value, node = heapq.heappop(queue)
         if costs.get(node) != value:

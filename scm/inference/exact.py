@@ -29,6 +29,7 @@ class Posterior:
     finite: Finite
     gaussian: Gaussian | None
     system: Callable[[], System]
+    has_density: bool
 
     def log_evidence(self) -> np.ndarray:
         return self.finite.log_evidence() + (self.gaussian.log_evidence if self.gaussian else 0)
@@ -96,14 +97,18 @@ class Exact:
             gaussian = Gaussian(system, constraints, normals, self._columns, self._budget)
             system, constraints = gaussian.system, gaussian.rest
         finite = Finite(system, constraints, (), self._columns, self._budget)
-        return Posterior(finite, gaussian, functools.partial(substituted, self._system, self._constraints, self._names))
+        with_values = functools.partial(substituted, self._system, self._constraints, self._names)
+        return Posterior(finite, gaussian, with_values, not gaussian or gaussian.has_density)
 
     def _solved(self) -> Posterior:
         found = conditioned(self._system, self._constraints, self._names, keeps_finite=True)
         if found.unsolved:
             raise NotExact(f"the evidence on {found.unsolved[0]} cannot be solved for its noise")
         return Posterior(
-            Finite(found.system, (), found.log_weights, self._columns, self._budget), None, lambda: found.system
+            Finite(found.system, (), found.log_weights, self._columns, self._budget),
+            None,
+            lambda: found.system,
+            found.has_density,
         )
 
 

@@ -188,10 +188,11 @@ class Gaussian:
 
     def noise(self, rows: np.ndarray, random: np.random.Generator) -> dict[Address, np.ndarray]:
         """A draw from the posterior for each of these rows, of the noise that the evidence bears on."""
-        used = self._basis.any(0)
-        basis, fresh = self._basis[:, used], random.standard_normal((used.sum(), len(rows)))
+        used = np.flatnonzero(self._basis.any(0))
+        basis, fresh = self._basis[:, used], random.standard_normal((len(used), len(rows)))
         fresh += basis.T @ (self._mean[:, np.minimum(rows, self._mean.shape[1] - 1)] - basis @ fresh)
-        return dict(zip([address for address, is_used in zip(self._addresses, used) if is_used], fresh))
+        addresses = list(self._addresses)
+        return {addresses[at]: line for at, line in zip(used, fresh)}
 
 
 def _sum(parts: Sequence[Line]) -> Line:

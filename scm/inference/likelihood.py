@@ -33,7 +33,7 @@ def log_likelihood(system: System, constraints: Sequence[Constraint], columns: S
 
 
 def _log_density(posterior: Posterior) -> np.ndarray:
-    if posterior.gaussian and not posterior.gaussian.has_density:
+    if not posterior.has_density:
         raise SCMError("no density exists, since some of the continuous variables determine another. Leave it out")
     return posterior.log_evidence()
 

@@ -35,7 +35,7 @@ class Moments:
         self._shifts = np.full(len(sources), np.nan)
         self._lowest, self._highest = np.full(len(sources), np.inf), np.full(len(sources), -np.inf)
 
-    def add(self, lines: np.ndarray) -> None:
+    def add(self, lines: Sequence[np.ndarray]) -> None:
         if not self._sources:
             return
         features = []
@@ -54,7 +54,7 @@ class Moments:
                 self._lowest[term] = min(self._lowest[term], deviation.min() + shift)
                 self._highest[term] = max(self._highest[term], deviation.max() + shift)
         batch = np.zeros_like(self._sums)
-        batch[0] = batch[:, 0] = [lines.shape[1], *(np.einsum("i->", feature) for feature in features)]
+        batch[0] = batch[:, 0] = [len(lines[0]), *(np.einsum("i->", feature) for feature in features)]
         # einsum, because BLAS would start threads of its own on cores that are busy.
         for i, j in combinations_with_replacement(range(len(features)), 2):
             batch[i + 1, j + 1] = batch[j + 1, i + 1] = np.einsum("i,i->", features[i], features[j])

@@ -39,8 +39,8 @@ class Root:
     def lowered(self, x64: bool) -> tuple[Callable[..., Any], np.ndarray]:
         return self, np.zeros(1)
 
-    def __call__(self, _: jax.Array, *args: jax.Array) -> jax.Array:
-        *columns, x, _ = args
+    def __call__(self, constants: jax.Array, *args: jax.Array) -> jax.Array:
+        *columns, x = args[:-1]
 
         def sloped(draw: jax.Array) -> tuple[jax.Array, jax.Array]:
             body = lambda draw: evaluate(self.body, jnp, dict(enumerate([draw, *columns])), laws.in_jax)

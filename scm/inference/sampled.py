@@ -5,39 +5,32 @@ the weights would collapse, a condition's terms are taken from draws of its post
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from scm.engine import noise
+from scm.engine.lowering import Feed
 from scm.engine.runner import Plan
 from scm.engine.sampling import stream
-from scm.equations.evaluation import formula
-from scm.equations.expressions import Expr, Var
+from scm.equations.expressions import Expr
 from scm.equations.queries import Term
 from scm.equations.ranges import range_of
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.equations.worlds import Worlds
 from scm.errors import SCMError
-from scm.inference.abduction import Abduction
-from scm.inference.conditioning import WEIGHT, is_possible
-from scm.inference.constraints import constraints_of, tolerant
+from scm.inference.conditioning import WEIGHT
+from scm.inference.groups import Group, Unseen
 from scm.inference.moments import Moments, Source, between_islands
-from scm.inference.tempering import ISLANDS, Collapsed, Population
-from scm.inference.weights import FLOAT, Impossible, generator
+from scm.inference.weights import FLOAT
 
 FEWEST_HITS = 30
-_SURVEY, _ENOUGH = 2**14, 2000
 _HEAVY_SHARE, _HEAVY_FROM = 0.2, 10**5
 
 
 class TooFewDraws(SCMError):
     """More draws might settle it."""
-
-
-class Unseen(SCMError):
-    """The condition is impossible, or held in too few draws."""
 
 
 class RarelySeen(Unseen, TooFewDraws):
@@ -54,71 +47,6 @@ class Measured:
     n: int
 
 
-class _Group:
-    """The terms that have one system and one condition."""
-
-    def __init__(self, system: System, terms: Sequence[Term], n: int, seed: int) -> None:
-        self._n, self._seed, self.about = n, seed, terms[0].after_bar
-        self.targets: dict[Expr, str] = {}
-        added: dict[str, Equation] = {}
-        for target in dict.fromkeys(term.target for term in terms):
-            name = target.name if isinstance(target, Var) else system.fresh(f"part {len(added) + 1} of the query")
-            if not isinstance(target, Var):
-                added[name] = Equation(tolerant(target, system.ranges), about=name)
-            self.targets[target] = name
-        self.system, self.lines, self.weight = system.with_equations(added), dict(self.targets), None
-        self.problem: SCMError | None = None
-        self.islands: tuple[np.ndarray, np.ndarray] | None = None
-        if terms[0].condition:
-            self._condition(terms[0].condition)
-        self.noisy = _noisy_variables(self.system, [*self.targets.values(), *[WEIGHT] * bool(self.weight)])
-
-    def _condition(self, condition: Expr) -> None:
-        names = list(self.targets.values())
-        self._abduction = Abduction(self.system, constraints_of(condition, self.system), names)
-        found, weigher = self._abduction.found, self._abduction.weigher
-        share, top = weigher.survey(generator(self._seed, "survey"), _SURVEY if weigher.size else FEWEST_HITS + 1)
-        self.weight = "\0scaled weight"
-        added = {self.weight: formula("exp", formula("min", formula("add", Var(WEIGHT), -top), 200.0))}
-        for target, name in self.targets.items():
-            self.lines[target] = f"\0masked {name}"
-            added[self.lines[target]] = formula("if", is_possible(Var(WEIGHT)), Var(name), 0)
-        self.system = found.system.with_equations({name: Equation(e, about="the query") for name, e in added.items()})
-        if not weigher.size and not share:
-            self.problem = Unseen(f"the evidence {self.about} is impossible")
-        elif share * self._n < min(_ENOUGH, self._n / 10):
-            self.sample_posterior()
-
-    def sample_posterior(self) -> None:
-        """Leaves the group to streaming if it finds no unit that meets the evidence: more draws yet might."""
-        abduction, purpose = self._abduction, ["query", self.about]
-        try:
-            size = int(np.clip(self._n, 2**12, 2**17)) // 1024
-            if (lines := abduction.exact_draws([], 1024 * size, self._seed, purpose)) is not None:
-                self.islands = lines.reshape(len(lines), 1024, size), np.full(1024, 1 / 1024)
-                return
-        except Impossible as error:
-            self.problem = Unseen(f"the evidence {self.about} {error}")
-            return
-        try:
-            size = int(np.clip(self._n, 2**12, 2**16 if abduction.weigher.size < 8 else 2**14))
-            population = Population(abduction.weigher, [], size, generator(self._seed, *purpose))
-        except Impossible as error:
-            self.how_unseen = abduction.how_impossible(error)
-        except Collapsed as error:
-            self.problem = SCMError(f"the evidence {self.about} {error}")
-        else:
-            z = population.noise.reshape(len(population.noise), -1)
-            lines = abduction.values(z, noise.key(self._seed, purpose))
-            self.islands = lines.reshape(len(lines), ISLANDS, -1), population.shares
-
-    how_unseen = ""
-
-    @property
-    def is_streamed(self) -> bool:
-        return self.islands is None and self.problem is None
-
-
 class Run:
     """Each job is some terms in a system. `measured` gives a job's terms with their covariance."""
 
@@ -128,39 +56,40 @@ class Run:
         for system, terms in jobs:
             for term in terms:
                 members.setdefault((id(system), term.condition), (system, []))[1].append(term)
-        groups = {key: _Group(system, terms, n, seed) for key, (system, terms) in members.items()}
+        groups = {key: Group(system, terms, n, seed) for key, (system, terms) in members.items()}
         self._jobs = [[(term, groups[id(system), term.condition]) for term in terms] for system, terms in jobs]
         self._is_whole = [
             [range_of(term.target, system.ranges) is not None for term in terms] for system, terms in jobs
         ]
+        # The surveys then reuse the program that this compiles.
+        self._merge(list(groups.values()))
+        if not all([group.survey() for group in groups.values() if group.is_weighted]):  # noqa: C419 - each must run
+            self._merge([group for group in groups.values() if group.is_streamed])
         self._streamed = [[at for at, (_, group) in enumerate(job) if group.is_streamed] for job in self._jobs]
-        self._plan, self._sources = self._merged([group for group in groups.values() if group.is_streamed])
-        self._totals = _Tally(self._sources)
+        sources = [
+            [self._source(*job[at], is_whole[at]) for at in places]
+            for job, is_whole, places in zip(self._jobs, self._is_whole, self._streamed)
+        ]
+        tops = {lines[WEIGHT]: group.top for group, lines in self._lines.items() if group.is_weighted}
+        self._tally = functools.partial(_Tally, sources, tops)
+        self._totals = self._tally()
         self._is_noisy = any(group.noisy for group in groups.values())
 
-    def _merged(self, groups: Sequence[_Group]) -> tuple[Plan | None, list[list[Source]]]:
-        """One plan for all groups, in which what they share is computed once."""
-        if not groups:
-            return None, [[] for _ in self._jobs]
-        worlds, lines, places = Worlds(groups[0].system), dict[str, int](), {}
-        for number, group in enumerate(groups):
-            names = [*group.lines.values(), *[group.weight] * bool(group.weight)]
-            renamed = worlds.enter(group.system, group.about or f"arm {number}", names)  # type: ignore[arg-type]
-            places[group] = {name: lines.setdefault(renamed.get(name, name), len(lines)) for name in names}  # type: ignore[arg-type]
-        sources = [
-            [
-                Source(
-                    places[group][group.lines[term.target]],
-                    places[group].get(group.weight),
-                    1 + (term.statistic == "variance"),
-                    is_whole,
-                )
-                for (term, group), is_whole in zip(job, wholes)
-                if group.is_streamed
-            ]
-            for job, wholes in zip(self._jobs, self._is_whole)
-        ]
-        return Plan(worlds.system, list(lines), FLOAT), sources
+    def _merge(self, groups: Sequence[Group]) -> None:
+        """One plan for all these groups, in which what they share is computed once."""
+        self._plan: Plan | None = None
+        self._lines: dict[Group, dict[str, int]] = {}
+        if groups:
+            worlds, lines = Worlds(groups[0].system), dict[str, int]()
+            for number, group in enumerate(groups):
+                names = [*group.lines.values(), *[WEIGHT] * group.is_weighted]
+                renamed = worlds.enter(group.system, group.about or f"arm {number}", names)
+                self._lines[group] = {name: lines.setdefault(renamed.get(name, name), len(lines)) for name in names}
+            self._plan = Plan(worlds.system, list(lines), FLOAT, Feed(is_coming=any(g.is_weighted for g in groups)))
+
+    def _source(self, term: Term, group: Group, is_whole: bool) -> Source:
+        lines = self._lines[group]
+        return Source(lines[group.lines[term.target]], lines.get(WEIGHT), 1 + (term.statistic == "variance"), is_whole)
 
     @property
     def rows(self) -> int:
@@ -169,7 +98,7 @@ class Run:
     def draw_up_to(self, n: int) -> None:
         n = n if self._is_noisy else 1
         if self._plan:
-            for part in stream(self._plan, noise.key(self._seed), self.n, n, functools.partial(_Tally, self._sources)):
+            for part in stream(self._plan, noise.key(self._seed), self.n, n, self._tally):
                 self._totals.merge(part)
         self.n = n
 
@@ -204,7 +133,7 @@ class Run:
     def is_whole(self, job: int) -> list[bool]:
         return self._is_whole[job]
 
-    def _require_enough(self, term: Term, group: _Group, moments: Moments, index: int, text: str) -> None:
+    def _require_enough(self, term: Term, group: Group, moments: Moments, index: int, text: str) -> None:
         hits, n = moments.hits[index], self.n
         if not np.isfinite(hits):
             raise SCMError(f"the squares that the standard error of {text} needs overflow. Rescale the variable")
@@ -226,12 +155,15 @@ class Run:
 
 
 class _Tally:
-    def __init__(self, sources: Sequence[Sequence[Source]]) -> None:
-        self.moments = [Moments(each) for each in sources]
+    def __init__(self, sources: Sequence[Sequence[Source]], tops: Mapping[int, float]) -> None:
+        self.moments, self._tops = [Moments(each) for each in sources], tops
 
     def __call__(self, start: int, values: np.ndarray) -> None:
-        lines = values.astype(np.float64, copy=False)
+        lines = list(values.astype(np.float64, copy=False))
         with np.errstate(all="ignore"):
+            for line, top in self._tops.items():
+                logs = np.clip(lines[line] - top, -300, 300)  # NumPy is slow where the exponential underflows.
+                lines[line] = np.exp(logs) * (logs > -300)
             for moments in self.moments:
                 moments.add(lines)
 
@@ -239,11 +171,3 @@ class _Tally:
         with np.errstate(all="ignore"):
             for mine, theirs in zip(self.moments, other.moments):
                 mine.merge(theirs)
-
-
-def _noisy_variables(system: System, names: Sequence[str]) -> set[str]:
-    noisy: set[str] = set()
-    for name in system.ancestors(names):
-        if system.equations[name].draws or not noisy.isdisjoint(system.equations[name].parents):
-            noisy.add(name)
-    return noisy

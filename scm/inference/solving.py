@@ -124,7 +124,7 @@ class _Solver:
         if high is None:
             weight = folded(Law("log_density", draw.family, (*draw.args, low)))
         else:
-            weight = Law("log_mass", draw.family, (*draw.args, *bounds_of(draw, low, high)))
+            weight = folded(Law("log_mass", draw.family, (*draw.args, *bounds_of(draw, low, high))))
         return Solution(
             [weight], [Pin(name, TRUE, low, high)], dense=Const(int(not high and not draw.family.integer_range))
         )
@@ -150,8 +150,7 @@ class _Solver:
 
     def _scaled(self, part: Expr, factor: Expr, goal: Goal) -> Solution | None:
         space = self._space
-        is_given = not isinstance(factor, Const) and not space.noise(factor, goal.low).any
-        if is_given or self._terms.may_vanish(factor):
+        if self._terms.may_vanish(factor):
             test = space.named(f("eq", factor, 0))
             zero = self.solution(Const(0.0), goal)
             return self._joined([(test, zero), (f("not", test), self._divided(part, factor, goal))])
@@ -237,7 +236,8 @@ class _Solver:
 
     def _cases(self, cases: Sequence[tuple[Expr, Expr]], goal: Goal) -> Solution | None:
         solved = []
-        for test, expr in cases:
+        # The branch with the fewest draws to choose from goes first.
+        for test, expr in sorted(cases, key=lambda case: self._space.noise(case[1]).smooth.bit_count()):
             solved.append((test, found := self.solution(expr, goal)))
             if not found:
                 return None

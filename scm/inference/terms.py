@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from scm.equations.evaluation import folded, formula, total
-from scm.equations.expressions import Const, Expr, Lookup, Op, Var, entries_of, rewrite, variables_in
+from scm.equations.expressions import Column, Const, Expr, Lookup, Op, Var, entries_of, rewrite, variables_in
 from scm.equations.operations import ROUNDING
 from scm.equations.ranges import range_of
 from scm.inference.constraints import FALSE, TRUE
@@ -53,6 +53,8 @@ class Terms:
         match expr:
             case Const(value):
                 return value == 0
+            case Column():
+                return expr.has_zero
             case _ if bounds := range_of(expr, self._space.ranges):
                 return bounds[0] <= 0 <= bounds[1]
             case Var(name):

@@ -7,6 +7,7 @@ import numpy as np
 
 from scm.engine import noise
 from scm.engine.diagnosis import diagnose
+from scm.engine.lowering import Feed
 from scm.engine.runner import Line, Plan
 from scm.engine.sampling import drawn
 from scm.equations.operations import IMPOSSIBLE
@@ -14,7 +15,7 @@ from scm.errors import SCMError
 from scm.inference.conditioning import WEIGHT, Conditioned
 
 FLOAT = np.dtype("float64")
-_WIDE, _USUAL_REACH = 4.0, 4.0
+_WIDE, _USUAL_REACH, _NEAR = 4.0, 4.0, 9.0
 
 
 class Impossible(SCMError):
@@ -32,10 +33,12 @@ def generator(seed: int, *purpose: object) -> np.random.Generator:
 class Weigher:
     """Proposes from the prior with a share of far wider noise, so that a rare cause of the evidence is found."""
 
-    def __init__(self, found: Conditioned, columns: int = 0) -> None:
+    def __init__(self, found: Conditioned, columns: int = 0, stays_near: bool = False) -> None:
         self.addresses = found.addresses()
         self.size = len(self.addresses)
-        self._plan = Plan(found.system, [WEIGHT], FLOAT, [*range(columns), *self.addresses], raises=False)
+        self._plan = Plan(
+            found.system, [WEIGHT], FLOAT, Feed([*range(columns), *self.addresses], stays_near), raises=False
+        )
         self._share = min(0.2, 0.5 / max(self.size, 1))
         self.work = 0  # so far, in rows times draws
 
@@ -65,7 +68,7 @@ class Weigher:
 
     def survey(self, random: np.random.Generator, count: int) -> tuple[float, float]:
         """The effective share of draws from the prior, or 0 if too few proposals tell; and the largest log weight."""
-        z = self.proposals(random, count)
+        z = self.proposals(random, count).clip(-_NEAR, _NEAR)
         logs = self(z)
         gains = logs - self.log_excess(z)
         weights = np.exp(gains - gains.max())
