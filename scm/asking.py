@@ -1,5 +1,6 @@
 """Queries, conditional samples, counterfactuals and likelihoods, over the arms of a model and the rows of a table."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from scm.equations.worlds import Worlds, coupling_note
 from scm.errors import SCMError, listing
 from scm.inference.abduction import Abduction
 from scm.inference.answers import Effort, answers, answers_by_row, require
+from scm.inference.constraints import Constraint
 from scm.inference.estimate import Estimate, stacked
 from scm.inference.likelihood import log_likelihood
 from scm.inference.tempering import Collapsed
@@ -72,18 +74,31 @@ def sample_given(
     return _typed(arms.systems, names, [[part[at] for part in parts] for at in range(len(names))], dtype)
 
 
-def counterfactual(
-    actual: System, arms: Arms, names: Sequence[str], evidence: Any, n: int | None, seed: int
-) -> xr.Dataset:
+class Twins:
+    """The variables `names` of each submodel, beside the actual system. Kept between calls, with its plans."""
+
+    def __init__(self, actual: System, submodels: Sequence[System], names: Sequence[str]) -> None:
+        worlds, self.actual, self.names, self.copies = Worlds(actual), actual, names, []
+        for arm, system in enumerate(submodels):
+            renamed = worlds.enter(system, f"arm {arm}" if submodels[1:] else "do", names)
+            self.copies.append([renamed.get(name, name) for name in names])
+        self.joint, self.wanted = worlds.system, list({copy: None for arm in self.copies for copy in arm})
+        self.abduction = functools.lru_cache(8)(self._abduction)
+        self.note = functools.lru_cache(8)(self._note)
+
+    def _abduction(self, constraints: tuple[Constraint, ...], columns: int) -> Abduction:
+        return Abduction(self.joint, constraints, self.wanted, columns)
+
+    def _note(self, seen: tuple[str, ...]) -> str:
+        return coupling_note(self.joint, [[*seen, *self.copies[0]], [*seen, *self.copies[-1]]][: len(self.copies)])
+
+
+def counterfactual(twins: Twins, arms: Arms, evidence: Any, n: int | None, seed: int) -> xr.Dataset:
     """The variables of each arm, for units that meet the evidence in the actual system."""
+    actual, names, copies, wanted = twins.actual, twins.names, twins.copies, twins.wanted
     table = _table(replace(arms, systems=(actual,)), evidence) if is_table(evidence) else None
     patterns = list(table.patterns()) if table else [read_unit(actual, evidence, allows_missing=True)]
-    worlds, copies = Worlds(actual), []
-    for arm, system in enumerate(arms.systems):
-        renamed = worlds.enter(system, f"arm {arm}" if arms.dimensions else "do", names)
-        copies.append([renamed.get(name, name) for name in names])
-    joint, wanted = worlds.system, {copy: None for arm in copies for copy in arm}
-    abductions = [Abduction(joint, pattern.constraints, list(wanted), len(pattern.columns)) for pattern in patterns]
+    abductions = [twins.abduction(tuple(pattern.constraints), len(pattern.columns)) for pattern in patterns]
     if n is None:
         n = 1 if table and all(abduction.is_settled for abduction in abductions) else COUNTERFACTUAL_DRAWS
     rows = len(table.index) if table else 1
@@ -97,8 +112,7 @@ def counterfactual(
             lines[:, pattern.rows] = part.reshape(len(wanted), len(pattern.rows), n)
     by_copy = dict(zip(wanted, lines))
     columns = _typed(arms.systems, names, [[by_copy[copy] for copy in each] for each in zip(*copies)], np.dtype(float))
-    seen = list({name: None for pattern in patterns for name in pattern.values})
-    note = coupling_note(joint, [[*seen, *copies[0]], [*seen, *copies[-1]]][: len(copies)])
+    note = twins.note(tuple({name: None for pattern in patterns for name in pattern.values}))
     dimensions = {**arms.dimensions, **({UNIT: table.index} if table else {})}
     states = [actual.equations[name].states for name in names]
     return as_dataset(names, columns, states, dimensions, {"seed": seed} | ({"note": note} if note else {}))

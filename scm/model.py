@@ -166,7 +166,11 @@ class Model:
         """
         names = self._observed if variables is None else self._chosen(variables)
         actual, count = self._only("counterfactual"), None if n is None else checked_count(n, least=1)
-        return asking.counterfactual(actual, self.do(do)._arms, names, evidence, count, noise.checked_seed(seed))
+        arms = self.do(do)._arms
+        key = names, [system.history for system in arms.systems], current_device()
+        if (kept := self.__dict__.get("_twins")) is None or kept[0] != key:
+            kept = self.__dict__["_twins"] = key, asking.Twins(actual, arms.systems, names)
+        return asking.counterfactual(kept[1], arms, evidence, count, noise.checked_seed(seed))
 
     def log_prob(self, data: Any) -> xr.DataArray | float:
         """The log density of each row. Variables and cells that are missing are summed or integrated out exactly."""

@@ -41,9 +41,18 @@ class Table:
     index: pd.Index
 
     def patterns(self) -> Iterator[Pattern]:
-        gaps = {name: missing for name, column in self.columns.items() if (missing := np.isnan(column)).any()}
+        whole, gaps = {}, {}
+        for at, (name, column) in enumerate(self.columns.items()):  # Each is read from memory once.
+            if np.isfinite(column).all():
+                whole[name] = self._described(at, name, column)
+            elif np.isinf(column).any():
+                raise SCMError(
+                    f"{name} needs finite numbers, but row {self.index[np.isinf(column).argmax()]} is infinite"
+                )
+            else:
+                gaps[name] = np.isnan(column)
         if not gaps:
-            yield self._pattern(slice(None), list(self.columns))
+            yield Pattern(slice(None), whole, [*self.columns.values()] or [np.zeros(len(self.index))])
             return
         keys = np.packbits(np.column_stack(list(gaps.values())), axis=1)
         kinds = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_inverse=True)[1]
@@ -51,18 +60,16 @@ class Table:
         for rows in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
             yield self._pattern(rows, [name for name in self.columns if name not in gaps or not gaps[name][rows[0]]])
 
-    def _pattern(self, rows: Any, names: list[str]) -> Pattern:
+    def _pattern(self, rows: np.ndarray, names: list[str]) -> Pattern:
         columns = [self.columns[name][rows] for name in names]
-        values = {
-            name: Column(at, self._bounds(name, column), not column.all())
-            for at, (name, column) in enumerate(zip(names, columns))
-        }
-        return Pattern(rows, dict(values), columns or [np.zeros(len(self.index))[rows]])
+        values = {name: self._described(at, name, column) for at, (name, column) in enumerate(zip(names, columns))}
+        return Pattern(rows, values, columns or [np.zeros(len(rows))])
 
-    def _bounds(self, name: str, column: np.ndarray) -> tuple[float, float] | None:
-        if not (bounds := self.system.ranges[name]) or (column != np.floor(column)).any():
-            return None
-        return min(bounds[0], column.min()), max(bounds[1], column.max())
+    def _described(self, index: int, name: str, column: np.ndarray) -> Expr:
+        bounds, has_zero = self.system.ranges[name], bool((column == 0).any())
+        if not bounds or (column != np.floor(column)).any():
+            return Column(index, None, has_zero)
+        return Column(index, (min(bounds[0], column.min()), max(bounds[1], column.max())), has_zero)
 
 
 def is_table(data: Any) -> bool:
@@ -114,10 +121,7 @@ def _numbers(system: System, name: str, column: Any, index: pd.Index) -> np.ndar
     states = system.equation(name).states
     column = column if hasattr(column, "dtype") else pd.Series(column)
     if not states and isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        numbers = np.asarray(column, float)
-        if np.isinf(numbers).any():
-            raise SCMError(f"{name} needs finite numbers, but row {index[np.isinf(numbers).argmax()]} is infinite")
-        return numbers
+        return np.asarray(column, float)
     codes, values = pd.factorize(column)
     numbers = np.full(len(values) + 1, np.nan)
     for code, value in enumerate(values):

@@ -3,6 +3,7 @@
 A uniform u is held as `u if u < 1/2 else u - 1`, so that both tails keep their precision in any float type.
 """
 
+import functools
 import hashlib
 import json
 import numbers
@@ -33,6 +34,7 @@ def _digest(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest(), "big")
 
 
+@functools.lru_cache(4096)
 def address(owner: str, term: str) -> Words:
     return words(_digest(owner, term))
 

@@ -68,8 +68,10 @@ def _observations(system: System, data: Any) -> dict[str, Any]:
     if not is_table(data):
         return {name: evaluate(value, np, {}) for name, value in read_unit(system, data).values.items()}
     columns = read_table(system, data).columns
-    for name in (name for name, column in columns.items() if np.isnan(column).any()):
-        raise SCMError(f"{name} has missing cells, which a NumPyro site cannot take. Drop those rows, or use fit()")
+    for name in (name for name, column in columns.items() if not np.isfinite(column).all()):
+        raise SCMError(
+            f"{name} has missing or infinite cells, which a NumPyro site cannot take. Drop those rows, or use fit()"
+        )
     return columns
 
 

@@ -14,7 +14,7 @@ from scm.equations.expressions import Address
 from scm.equations.operations import IMPOSSIBLE
 from scm.equations.system import System
 from scm.errors import SCMError
-from scm.inference.conditioning import WEIGHT, conditioned
+from scm.inference.conditioning import VETO, WEIGHT, conditioned
 from scm.inference.constraints import Constraint
 from scm.inference.elimination import NotExact
 from scm.inference.exact import Exact, Posterior, in_chunks
@@ -33,10 +33,11 @@ class Abduction:
     ) -> None:
         self._system, self._constraints, self._names, self._columns = system, constraints, list(names), columns
         self.found = conditioned(system, constraints, names)
-        self._is_weighted = bool(self.found.addresses())
+        self._addresses = self.found.addresses()
+        self._is_weighted = bool(self._addresses)
         self._may_be_exact = True
 
-    @property
+    @functools.cached_property
     def is_settled(self) -> bool:
         """Whether the evidence leaves no noise in these variables."""
         return not self.found.addresses(self._names)
@@ -47,8 +48,8 @@ class Abduction:
 
     @functools.cached_property
     def plan(self) -> Plan:
-        feed = Feed([*range(self._columns), *self.found.addresses()])
-        return Plan(self.found.system, [*self._names, WEIGHT], FLOAT, feed)
+        feed = Feed([*range(self._columns), *self._addresses])
+        return Plan(self.found.system, [*self._names, WEIGHT if self._is_weighted else VETO], FLOAT, feed)
 
     @functools.cached_property
     def weigher(self) -> Weigher:
@@ -58,7 +59,7 @@ class Abduction:
     def draws(self, columns: Sequence[np.ndarray], n: int, seed: int, stream: object = 0) -> np.ndarray:
         """A line for each name, with `n` draws for each row in turn."""
         rows = len(columns[0]) if columns else 1
-        limits.require_memory(8 * rows * n * (len(self._names) + len(self.found.addresses())), f"{rows * n:,} draws")
+        limits.require_memory(8 * rows * n * (len(self._names) + len(self._addresses)), f"{rows * n:,} draws")
         if not self._is_weighted:
             return self._unweighted(columns, n, noise.key(seed, stream))
         if (lines := self.exact_draws(columns, n, seed, stream)) is not None:

@@ -1,10 +1,11 @@
 """The one conditioning path: a system and evidence to a system whose units meet the evidence, with their weights."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from scm.equations.evaluation import folded, formula, numbers, total
-from scm.equations.expressions import Address, Const, Draw, Expr, Param, Var, rewrite
+from scm.equations.expressions import Address, Const, Draw, Expr, Law, Param, Var, rewrite
 from scm.equations.operations import IMPOSSIBLE
 from scm.equations.ranges import within
 from scm.equations.standard import standardized
@@ -13,12 +14,14 @@ from scm.inference.constraints import FALSE, Constraint, mentioned, observed
 from scm.inference.solving import requiring, solve
 from scm.inference.workspace import Workspace
 
-WEIGHT = "\0weight"
+WEIGHT, VETO = "\0weight", "\0veto"
+_UNBOUNDED = ("Normal", "Laplace", "Logistic", "Cauchy")
 
 
 @dataclass(frozen=True)
 class Conditioned:
     """The variable WEIGHT is the sum of the `log_weights`, or a multiple of IMPOSSIBLE that counts the failures.
+    VETO is the same over just those weights that can be 0.
 
     Evidence on the `unsolved` variables could only be checked, which works if their values have point masses.
     """
@@ -61,10 +64,20 @@ def conditioned(
         log_weights += [space.new(weight) for weight in weights if weight != FALSE]
         unsolved += [str(space.subject.about)] * is_unsolved
     space.subject = Equation(FALSE, about="the weight of the evidence")
-    settled = space.named(total("add", [formula("settled", weight) for weight in log_weights]))
-    space.new(formula("if", is_possible(settled), total("add", log_weights), settled), WEIGHT)
+    for name, weights in (WEIGHT, log_weights), (VETO, [w for w in log_weights if _may_rule_out(space, w.name)]):
+        settled = space.named(total("add", [formula("settled", weight) for weight in weights]))
+        space.new(formula("if", is_possible(settled), total("add", weights), settled), name)
     params = {name: system.params[name] for name in unknown_params}
     return Conditioned(System(space.equations, params), [weight.name for weight in log_weights], unsolved, has_density)
+
+
+def _may_rule_out(space: Workspace, name: str) -> bool:
+    match space.equations[name].expr:
+        case Const(value):
+            return not math.isfinite(value)
+        case Law("log_density", family):
+            return family.key not in _UNBOUNDED
+    return True
 
 
 def substituted(system: System, constraints: Sequence[Constraint], names: Iterable[str]) -> System:

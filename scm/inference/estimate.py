@@ -1,5 +1,6 @@
 """The answer to a query."""
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -63,18 +64,30 @@ def stacked(estimates: Sequence[Estimate], dimensions: Mapping[str, Sequence[Any
     if not dimensions:
         return estimates[0]
 
-    def grid(parts: list[Any]) -> xr.DataArray:
-        coords: dict[Any, Any] = {dim: v if isinstance(v, pd.Index) else list(v) for dim, v in dimensions.items()}
-        if isinstance(parts[0], xr.DataArray):
-            # Distributions: a value that one arm cannot give has probability 0 there.
-            parts = list(xr.align(*parts, join="outer", fill_value=0))
-            coords |= {dim: parts[0].get_index(dim) for dim in parts[0].dims}
-        return xr.DataArray(np.reshape(parts, [len(values) for values in coords.values()]), coords, list(coords))
-
-    values, is_exact = grid([each.value for each in estimates]), all(each.exact for each in estimates)
-    errors = values.copy(False, np.zeros(values.shape)) if is_exact else grid([each.stderr for each in estimates])
+    coords: dict[Any, Any] = dict(dimensions)
+    fields = [[each.value for each in estimates], [each.stderr for each in estimates]]
+    if isinstance(fields[0][0], xr.DataArray):
+        # Distributions: a value that one arm cannot give has probability 0 there.
+        fields = [list(xr.align(*parts, join="outer", fill_value=0)) for parts in fields]
+        coords |= {dim: fields[0][0].get_index(dim) for dim in fields[0][0].dims}
+        blank = _blank(coords)
+    else:
+        blank = _kept_blank(tuple((dim, *values) for dim, values in coords.items()), repr(coords))
+    values, errors = (blank.copy(False, np.reshape(parts, blank.shape)) for parts in fields)
+    is_exact = all(each.exact for each in estimates)
     note = max((each.note for each in estimates), key=len)
     return Estimate(values, errors, is_exact, max(each.n for each in estimates), estimates[0].seed, note)
+
+
+def _blank(coords: Mapping[Any, Any]) -> xr.DataArray:
+    coords = {dim: values if isinstance(values, pd.Index) else list(values) for dim, values in coords.items()}
+    return xr.DataArray(np.zeros([len(values) for values in coords.values()]), coords, list(coords))
+
+
+@functools.lru_cache(256)
+def _kept_blank(axes: tuple[tuple[Any, ...], ...], spelling: str) -> xr.DataArray:
+    """Building an index takes longer than an exact query does. The spelling tells 1 from 1.0."""
+    return _blank({dim: values for dim, *values in axes})
 
 
 def with_error(value: float, stderr: float, exact_digits: int = 10) -> str:

@@ -1,108 +1,116 @@
-"""Running sums from which a query's terms and their covariance follow, in constant memory."""
+"""Running sums from which terms and their covariance follow, in constant memory."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a term's target and condition stand among a batch's lines. The condition's line holds weights."""
+    """Where a term's target stands among a batch's lines, and its condition among the batch's weights."""
 
     target: int
     condition: int | None
     power: int  # 1 for a mean, 2 for a variance
     is_integer: bool
 
+    @property
+    def kind(self) -> tuple[bool, int, bool]:
+        return self.condition is None, self.power, self.is_integer
+
 
 class Moments:
-    """The sums of products of the features 1 and, for each term, c, c (y - shift) and c (y - shift)^2.
+    """For queries whose terms are of the same kinds: the sums of products of each query's features.
 
-    A term's shift is near its mean, so that a large mean does not swamp a small variance.
+    Those are 1 and, for each term with weight c, c, c (y - shift) and c (y - shift)^2. A term's shift is near its
+    mean, so that a large mean does not swamp a small variance.
     """
 
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources = sources
+    def __init__(self, queries: Sequence[Sequence[Source]]) -> None:
+        self._sources = queries[0]
+        self._places = [
+            (_picking([s.target for s in each]), _picking([s.condition for s in each])) for each in zip(*queries)
+        ]
         self._columns: list[list[int]] = []
-        size = 1
-        for source in sources:
+        size, shape = 1, (len(self._sources), len(queries))
+        for source in self._sources:
             own = list(range(size, size + source.power + (source.condition is not None)))
             self._columns.append([0] * (source.condition is None) + own)
             size += len(own)
-        self._sums = np.zeros((size, size))
-        self._shifts = np.full(len(sources), np.nan)
-        self._lowest, self._highest = np.full(len(sources), np.inf), np.full(len(sources), -np.inf)
+        self._sums = np.zeros((len(queries), size, size))
+        self._shifts, self._is_shifted = np.zeros(shape), np.zeros(shape, bool)
+        self._farthest = np.zeros(shape)
 
-    def add(self, lines: Sequence[np.ndarray]) -> None:
-        if not self._sources:
-            return
+    def add(self, lines: np.ndarray, weights: np.ndarray) -> None:
         features = []
-        for term, source in enumerate(self._sources):
-            y = lines[source.target]
-            holds = None if source.condition is None else lines[source.condition]
-            if np.isnan(self._shifts[term]) and (hits := len(y) if holds is None else holds.sum()):
-                mean = (y if holds is None else y * holds).sum() / hits
-                self._shifts[term] = np.round(mean) if source.is_integer else mean
-            deviation = plain = y - np.nan_to_num(self._shifts[term])
-            if holds is not None:
-                deviation = plain * holds
-                features.append(holds)
-            features += [deviation, deviation * plain] if source.power == 2 else [deviation]
-            if not source.is_integer and not np.isnan(shift := self._shifts[term]):
-                self._lowest[term] = min(self._lowest[term], deviation.min() + shift)
-                self._highest[term] = max(self._highest[term], deviation.max() + shift)
-        batch = np.zeros_like(self._sums)
-        batch[0] = batch[:, 0] = [len(lines[0]), *(np.einsum("i->", feature) for feature in features)]
+        for term, (source, (targets, conditions)) in enumerate(zip(self._sources, self._places)):
+            y, c = lines[targets], None if source.condition is None else weights[conditions]
+            if not self._is_shifted[term].all():
+                means = y.mean(1) if c is None else (y * c).sum(1) / c.sum(1)
+                is_new = ~self._is_shifted[term] & ~np.isnan(means)
+                self._shifts[term, is_new] = (np.round(means) if source.is_integer else means)[is_new]
+                self._is_shifted[term] |= is_new
+            plain = y - self._shifts[term, :, None]
+            deviation = plain if c is None else plain * c
+            features += [c] * (c is not None) + ([deviation, deviation * plain] if source.power == 2 else [deviation])
+            if not source.is_integer:
+                self._farthest[term] = np.max([self._farthest[term], deviation.max(1), -deviation.min(1)], axis=0)
+        self._sums[:, 0, 0] += lines.shape[1]
         # einsum, because BLAS would start threads of its own on cores that are busy.
-        for i, j in combinations_with_replacement(range(len(features)), 2):
-            batch[i + 1, j + 1] = batch[j + 1, i + 1] = np.einsum("i,i->", features[i], features[j])
-        self._sums += batch
+        for i, feature in enumerate(features, 1):
+            self._sums[:, 0, i] = self._sums[:, i, 0] = self._sums[:, 0, i] + np.einsum("qi->q", feature)
+        for (i, first), (j, second) in combinations_with_replacement(enumerate(features, 1), 2):
+            self._sums[:, i, j] = self._sums[:, j, i] = self._sums[:, i, j] + np.einsum("qi,qi->q", first, second)
 
     def merge(self, other: "Moments") -> None:
-        self._shifts = np.where(np.isnan(self._shifts), other._shifts, self._shifts)
-        moved = np.eye(len(self._sums))
-        for (c, y, *squared), step in zip(self._columns, np.nan_to_num(other._shifts - self._shifts)):
-            moved[y, c] = step
+        self._shifts = np.where(self._is_shifted, self._shifts, other._shifts)
+        self._is_shifted |= other._is_shifted
+        moved = np.tile(np.eye(self._sums.shape[1]), (len(self._sums), 1, 1))
+        for (c, y, *squared), step in zip(self._columns, (other._shifts - self._shifts) * other._is_shifted):
+            moved[:, y, c] = step
             for column in squared:
-                moved[column, [c, y]] = step**2, 2 * step
-        self._sums += moved @ other._sums @ moved.T
-        self._lowest, self._highest = np.minimum(self._lowest, other._lowest), np.maximum(self._highest, other._highest)
+                moved[:, column, c], moved[:, column, y] = step**2, 2 * step
+        self._sums += moved @ other._sums @ moved.transpose(0, 2, 1)
+        self._farthest = np.maximum(self._farthest, other._farthest)
 
-    @property
-    def hits(self) -> np.ndarray:
+    def hits(self, query: int) -> np.ndarray:
         """For each term, the number of unweighted draws that would be as good; or NaN after an overflow."""
-        sums = [(self._sums[0, c], self._sums[c, c]) for c, *_ in self._columns]
-        return np.array([total and total / squares * total for total, squares in sums]) + 0 * self._sums.sum()
+        sums = self._sums[query]
+        return (
+            np.array([sums[0, c] and sums[0, c] / sums[c, c] * sums[0, c] for c, *_ in self._columns]) + 0 * sums.sum()
+        )
 
-    def largest_share(self, term: int) -> float:
-        """How much of the target's sum of squares the farthest draw carries."""
-        c, y, *_ = self._columns[term]
-        offset = self._sums[0, y] / self._sums[0, c]
-        squares = self._sums[y, y] - 2 * offset * self._sums[c, y] + offset**2 * self._sums[c, c]
-        if self._sources[term].is_integer or not squares > 1e-6 * self._sums[y, y]:
-            return 0.0
-        mean = self._shifts[term] + offset
-        return float(max(self._highest[term] - mean, mean - self._lowest[term]) ** 2 / squares)
+    def largest_share(self, query: int, term: int) -> float:
+        """About how much of the target's sum of squares the farthest draw carries."""
+        y = self._columns[term][1]
+        squares = self._sums[query, y, y]
+        return float(self._farthest[term, query] ** 2 / squares) if squares else 0.0
 
-    def terms(self) -> tuple[np.ndarray, np.ndarray]:
+    def terms(self, query: int) -> tuple[np.ndarray, np.ndarray]:
         """The terms' values, and their covariance by the delta method."""
-        values, influence = [], np.zeros((len(self._sources), len(self._sums)))
-        for term, ((c, y, *squared), count) in enumerate(zip(self._columns, self.hits)):
-            hits = self._sums[0, c]
-            mean = self._sums[0, y] / hits
+        sums, values = self._sums[query], []
+        influence = np.zeros((len(self._sources), len(sums)))
+        for term, ((c, y, *squared), count) in enumerate(zip(self._columns, self.hits(query))):
+            weight = sums[0, c]
+            mean = sums[0, y] / weight
             if squared:
-                variance = max(self._sums[0, squared[0]] / hits - mean**2, 0.0)
+                variance = max(sums[0, squared[0]] / weight - mean**2, 0.0)
                 values.append(variance * count / max(count - 1, 1))
-                influence[term, [c, y, *squared]] = np.array([mean**2 - variance, -2 * mean, 1]) / hits
+                influence[term, [c, y, *squared]] = np.array([mean**2 - variance, -2 * mean, 1]) / weight
             else:
-                values.append((self._shifts[term] * hits + self._sums[0, y]) / hits)
-                influence[term, [c, y]] = np.array([-mean, 1]) / hits
-        influence = np.nan_to_num(
-            influence, nan=0, posinf=0, neginf=0
-        )  # A term without hits must not spoil the others.
-        return np.array(values), influence @ self._sums @ influence.T
+                values.append((self._shifts[term, query] * weight + sums[0, y]) / weight)
+                influence[term, [c, y]] = np.array([-mean, 1]) / weight
+        influence = np.nan_to_num(influence, posinf=0, neginf=0)  # A term without hits must not spoil the others.
+        return np.array(values), influence @ sums @ influence.T
+
+
+def _picking(places: Sequence[Any]) -> Any:
+    """An index for these lines, which copies nothing if they are in a row."""
+    is_run = places[0] is not None and list(places) == list(range(places[0], places[0] + len(places)))
+    return slice(places[0], places[-1] + 1) if is_run else places
 
 
 def between_islands(targets: Sequence[tuple[np.ndarray, bool]], shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -66,12 +66,15 @@ class Run:
         if not all([group.survey() for group in groups.values() if group.is_weighted]):  # noqa: C419 - each must run
             self._merge([group for group in groups.values() if group.is_streamed])
         self._streamed = [[at for at, (_, group) in enumerate(job) if group.is_streamed] for job in self._jobs]
-        sources = [
-            [self._source(*job[at], is_whole[at]) for at in places]
-            for job, is_whole, places in zip(self._jobs, self._is_whole, self._streamed)
-        ]
-        tops = {lines[WEIGHT]: group.top for group, lines in self._lines.items() if group.is_weighted}
-        self._tally = functools.partial(_Tally, sources, tops)
+        self._tops = {lines[WEIGHT]: group.top for group, lines in self._lines.items() if group.is_weighted}
+        batches: dict[object, list[list[Source]]] = {}
+        self._places: dict[int, tuple[int, int]] = {}  # of each streamed job's batch, and of the job in it
+        for number, (job, places) in enumerate(zip(self._jobs, self._streamed)):
+            if sources := [self._source(*job[at], self._is_whole[number][at]) for at in places]:
+                batch = batches.setdefault(kinds := tuple(source.kind for source in sources), [])
+                self._places[number] = list(batches).index(kinds), len(batch)
+                batch.append(sources)
+        self._tally = functools.partial(_Tally, list(batches.values()), self._tops)
         self._totals = self._tally()
         self._is_noisy = any(group.noisy for group in groups.values())
 
@@ -89,7 +92,8 @@ class Run:
 
     def _source(self, term: Term, group: Group, is_whole: bool) -> Source:
         lines = self._lines[group]
-        return Source(lines[group.lines[term.target]], lines.get(WEIGHT), 1 + (term.statistic == "variance"), is_whole)
+        weight = list(self._tops).index(lines[WEIGHT]) if group.is_weighted else None
+        return Source(lines[group.lines[term.target]], weight, 1 + (term.statistic == "variance"), is_whole)
 
     @property
     def rows(self) -> int:
@@ -103,14 +107,16 @@ class Run:
         self.n = n
 
     def measured(self, job: int, text: str) -> Measured:
-        terms, moments, streamed = self._jobs[job], self._totals.moments[job], self._streamed[job]
+        terms, streamed = self._jobs[job], self._streamed[job]
         found = Measured(np.zeros(len(terms)), np.zeros((len(terms), len(terms))), np.zeros(len(terms)), 0)
         if streamed:
-            found.values[streamed], found.covariance[np.ix_(streamed, streamed)] = moments.terms()
-            found.hits[streamed] = moments.hits
-        for index, at in enumerate(streamed):
-            if terms[at][1].is_streamed:
-                self._require_enough(*terms[at], moments, index, text)
+            batch, query = self._places[job]
+            moments = self._totals.moments[batch]
+            found.values[streamed], found.covariance[np.ix_(streamed, streamed)] = moments.terms(query)
+            found.hits[streamed] = moments.hits(query)
+            for index, at in enumerate(streamed):
+                if terms[at][1].is_streamed:
+                    self._require_enough(terms[at][1], found.hits[at], moments.largest_share(query, index), text)
         for group in dict.fromkeys(group for _, group in terms):
             places = [at for at, (_, other) in enumerate(terms) if other is group]
             if group.problem:
@@ -133,8 +139,8 @@ class Run:
     def is_whole(self, job: int) -> list[bool]:
         return self._is_whole[job]
 
-    def _require_enough(self, term: Term, group: Group, moments: Moments, index: int, text: str) -> None:
-        hits, n = moments.hits[index], self.n
+    def _require_enough(self, group: Group, hits: float, share: float, text: str) -> None:
+        n = self.n
         if not np.isfinite(hits):
             raise SCMError(f"the squares that the standard error of {text} needs overflow. Rescale the variable")
         if n < FEWEST_HITS and group.noisy:
@@ -147,7 +153,7 @@ class Run:
             raise RarelySeen(
                 f"{hits:.0f} of {n:,} draws meet {group.about}, and at least {FEWEST_HITS} are needed. Raise n"
             )
-        if hits >= _HEAVY_FROM and (share := moments.largest_share(index)) > _HEAVY_SHARE:
+        if hits >= _HEAVY_FROM and share > _HEAVY_SHARE:
             raise TooFewDraws(
                 f"in {text}, one of {n:,} draws carries {share:.0%} of the variance, so no standard error "
                 "would be honest. The mean or the variance may not exist: ask for a probability, or raise n"
@@ -155,17 +161,19 @@ class Run:
 
 
 class _Tally:
-    def __init__(self, sources: Sequence[Sequence[Source]], tops: Mapping[int, float]) -> None:
-        self.moments, self._tops = [Moments(each) for each in sources], tops
+    """`tops` gives each line of log weights with what to take from it."""
+
+    def __init__(self, batches: Sequence[Sequence[Sequence[Source]]], tops: Mapping[int, float]) -> None:
+        self.moments = [Moments(each) for each in batches]
+        self._logs, self._tops = list(tops), np.array([*tops.values()])[:, None]
 
     def __call__(self, start: int, values: np.ndarray) -> None:
-        lines = list(values.astype(np.float64, copy=False))
+        lines = values.astype(np.float64, copy=False)
         with np.errstate(all="ignore"):
-            for line, top in self._tops.items():
-                logs = np.clip(lines[line] - top, -300, 300)  # NumPy is slow where the exponential underflows.
-                lines[line] = np.exp(logs) * (logs > -300)
+            logs = np.clip(lines[self._logs] - self._tops, -300, 300)  # NumPy is slow where exp underflows.
+            weights = np.exp(logs) * (logs > -300)
             for moments in self.moments:
-                moments.add(lines)
+                moments.add(lines, weights)
 
     def merge(self, other: "_Tally") -> None:
         with np.errstate(all="ignore"):

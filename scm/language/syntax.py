@@ -30,6 +30,7 @@ def parse_statements(text: str) -> tuple[Node, ...]:
     return _parse(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n") + "\n", "model")
 
 
+@functools.lru_cache(256)
 def parse_expression(text: str) -> Node:
     """A query, in which `=` compares."""
     return _parse(text, "query")[0]
