@@ -32,8 +32,8 @@ def query(arms: Arms, text: str, given: Any, effort: Effort) -> Estimate:
     if is_table(given):
         table = _table(arms, given)
         return stacked([_by_row(system, text, table, effort) for system in arms.systems], arms.dimensions)
-    values = read_unit(arms.systems[0], {} if given is None else given).values
-    questions = [parse_question(text, system, values) for system in arms.systems]
+    events = read_unit(arms.systems[0], {} if given is None else given).events
+    questions = [parse_question(text, system, events) for system in arms.systems]
     found = map(require, answers([(each.system, one) for each in questions for one in each.queries], effort))
     return stacked([stacked([next(found) for _ in each.queries], _spread(each)) for each in questions], arms.dimensions)
 
@@ -50,8 +50,8 @@ def _table(arms: Arms, data: Any) -> Table:
 
 def _by_row(system: System, text: str, table: Table, effort: Effort) -> Estimate:
     parts = []
-    for pattern in table.patterns():
-        question = parse_question(text, system, pattern.values)
+    for pattern in table.patterns(may_join=True):
+        question = parse_question(text, system, pattern.events)
         jobs = [(question.system, each) for each in question.queries]
         parts.append((pattern.rows, answers_by_row(jobs, pattern.columns, table.index[pattern.rows], effort)))
     numbers = np.empty((2, len(table.index), len(question.queries)))
@@ -97,7 +97,7 @@ def counterfactual(twins: Twins, arms: Arms, evidence: Any, n: int | None, seed:
     """The variables of each arm, for units that meet the evidence in the actual system."""
     actual, names, copies, wanted = twins.actual, twins.names, twins.copies, twins.wanted
     table = _table(replace(arms, systems=(actual,)), evidence) if is_table(evidence) else None
-    patterns = list(table.patterns()) if table else [read_unit(actual, evidence, allows_missing=True)]
+    patterns = list(table.patterns(may_join=True)) if table else [read_unit(actual, evidence, allows_missing=True)]
     abductions = [twins.abduction(tuple(pattern.constraints), len(pattern.columns)) for pattern in patterns]
     if n is None:
         n = 1 if table and all(abduction.is_settled for abduction in abductions) else COUNTERFACTUAL_DRAWS
@@ -112,7 +112,7 @@ def counterfactual(twins: Twins, arms: Arms, evidence: Any, n: int | None, seed:
             lines[:, pattern.rows] = part.reshape(len(wanted), len(pattern.rows), n)
     by_copy = dict(zip(wanted, lines))
     columns = _typed(arms.systems, names, [[by_copy[copy] for copy in each] for each in zip(*copies)], np.dtype(float))
-    note = twins.note(tuple({name: None for pattern in patterns for name in pattern.values}))
+    note = twins.note(tuple({name: None for pattern in patterns for name in pattern.names}))
     dimensions = {**arms.dimensions, **({UNIT: table.index} if table else {})}
     states = [actual.equations[name].states for name in names]
     return as_dataset(names, columns, states, dimensions, {"seed": seed} | ({"note": note} if note else {}))
@@ -125,7 +125,7 @@ def _drawn(
         return abduction.draws(pattern.columns, n, seed, stream)
     except (Impossible, Collapsed) as error:
         where = f" in row {table.index[pattern.rows][error.row]}" if table and isinstance(error, Impossible) else ""
-        raise SCMError(f"the evidence on {listing(pattern.values)}{where} {error}") from None
+        raise SCMError(f"the evidence on {listing(pattern.names)}{where} {error}") from None
 
 
 def _typed(
@@ -140,7 +140,7 @@ def _typed(
 
 def log_prob(arms: Arms, data: Any) -> xr.DataArray | float:
     table = read_table(arms.systems[0], data) if is_table(data) else None
-    patterns = list(table.patterns()) if table else [read_unit(arms.systems[0], data, allows_missing=True)]
+    patterns = list(table.patterns(may_join=True)) if table else [read_unit(arms.systems[0], data, allows_missing=True)]
     logs = np.empty((len(arms.systems), len(table.index) if table else 1))
     for line, system in zip(logs, arms.systems):
         for pattern in patterns:

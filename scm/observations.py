@@ -1,7 +1,7 @@
 """Evidence from users: one unit as a mapping, or a table of units in which a missing cell is unobserved."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,49 @@ import pandas as pd
 import xarray as xr
 
 from scm.datasets import with_labels
-from scm.equations.expressions import Column, Expr, Var
+from scm.equations.expressions import Column, Const, Expr, Var, op
 from scm.equations.labels import position_of
 from scm.equations.queries import fixed_value
 from scm.equations.system import System
 from scm.errors import SCMError, listing
-from scm.inference.constraints import Constraint
+from scm.inference.constraints import TRUE, Constraint
+from scm.inference.exact import is_small_and_finite
 
 UNIT = "unit"
+_GAP = -(2**60)
+_FEW_PATTERNS = 8
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """The rows in which the same variables are observed. A value is a constant, or one of the columns."""
+    """The rows in which the same variables are observed. A value is a constant, or one of the columns.
+
+    The `optional` variables are observed too, except where their columns hold _GAP.
+    """
 
     rows: Any
     values: dict[str, Expr]
     columns: list[np.ndarray]
+    optional: dict[str, Expr] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.values, *self.optional]
+
+    @property
+    def events(self) -> list[Expr]:
+        return [op("eq", Var(name), value) for name, value in self.values.items()] + self._optional_events()
 
     @property
     def constraints(self) -> list[Constraint]:
-        return [Constraint(Var(name), value) for name, value in self.values.items()]
+        certain = [Constraint(Var(name), value) for name, value in self.values.items()]
+        return certain + [Constraint(event, TRUE) for event in self._optional_events()]
+
+    def _optional_events(self) -> list[Expr]:
+        return [
+            op("if", op("eq", value, Const(_GAP)), TRUE, op("eq", Var(name), value))
+            for name, value in self.optional.items()
+        ]
 
 
 @dataclass(frozen=True)
@@ -40,7 +62,8 @@ class Table:
     columns: dict[str, np.ndarray]
     index: pd.Index
 
-    def patterns(self) -> Iterator[Pattern]:
+    def patterns(self, may_join: bool = False) -> Iterator[Pattern]:
+        """With `may_join`, many patterns of a small finite model come as one, which is quicker."""
         whole, gaps = {}, {}
         for at, (name, column) in enumerate(self.columns.items()):  # Each is read from memory once.
             if np.isfinite(column).all():
@@ -56,6 +79,11 @@ class Table:
             return
         keys = np.packbits(np.column_stack(list(gaps.values())), axis=1)
         kinds = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_inverse=True)[1]
+        if may_join and kinds.max() >= _FEW_PATTERNS and is_small_and_finite(self.system, list(self.columns)):
+            columns = [np.nan_to_num(column, nan=_GAP) for column in self.columns.values()]
+            optional: dict[str, Expr] = {name: Column(at) for at, name in enumerate(self.columns) if name in gaps}
+            yield Pattern(slice(None), whole, columns, optional)
+            return
         order = np.argsort(kinds, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
             yield self._pattern(rows, [name for name in self.columns if name not in gaps or not gaps[name][rows[0]]])

@@ -69,6 +69,10 @@ CASES = [
     ("A ~ Normal(0, 1); B ~ Laplace(0, 1); C = A + B; D = A - B", "E[A * B | C=3, D=1]", 2),
     ("X ~ Normal(1, 1); Y = X^2", "P(X > 0 | Y=4)", special.expit(4)),
     ("X ~ Normal(1, 1); Y = relu(X)", "E[X | Y=0]", stats.truncnorm(-np.inf, -1, 1).mean()),
+    ("S ~ Bernoulli(0.5); Y = relu(Normal(0, 1))^2 if S else 0", "P(S=1 | Y=0)", 1 / 3),
+    ("K = 1 + 2 * Bernoulli(0.5); Y = Normal(0, 1)^K", "P(K=3 | Y=-1)", 1 / 4),
+    ("X ~ Normal(0, 1); Y = 2^X", "E[X | Y > 256]", stats.truncnorm(8, np.inf).mean()),
+    ("X ~ Normal(0, 1); Y = X^3", "E[X | Y < -512]", -stats.truncnorm(8, np.inf).mean()),
     # The Jacobian decides this one: Y is half as dense under S=1.
     ("S ~ Bernoulli(0.5); Y = (1 + S) * Uniform(0, 1)", "P(S=1 | Y=0.5)", 1 / 3),
     ("S ~ Bernoulli(1e-9); Y = 0 if S else Normal(0, 1)", "P(S=1 | Y=0)", 1),

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -50,9 +51,9 @@ def test_query_examples():
         "B ~ Bernoulli(0.5); R = B; W ~ Bernoulli(0.5); Z ~ Normal(0, 1); X = W; Y ~ Bernoulli(logits=X + Z)"
     )
     queries = re.findall(r"^\| `((?:P\(|E\[|log\().*?)`", (ROOT / "docs" / "language.md").read_text("utf-8"), re.M)
-    assert len(queries) == 6
+    assert len(queries) == 8
     for text in queries:
-        assert model.query(text.replace("\\|", "|"), 1000, seed=0).n == 1000
+        assert (model.query(text.replace("\\|", "|"), 10_000, seed=0).stderr < np.float64(0.1)).all()
 
 
 @pytest.mark.parametrize(

@@ -185,6 +185,18 @@ def test_published_networks_equal_pyagrum(reference_data, file):
             np.testing.assert_allclose(values, engine.posterior(target).toarray(), atol=2e-6)
 
 
+def test_scattered_missing_cells_give_what_each_row_gives_alone():
+    model, random = scm.example("burglary"), np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(0, 2, (40, 5)), columns=list("BEARW")).mask(random.random((40, 5)) < 0.4)
+    rows = [row.dropna().to_dict() for _, row in table.iterrows()]
+    truth = np.array([model.query("P(W{B=0} = 1)", given=row).value for row in rows])
+    np.testing.assert_allclose(model.query("P(W{B=0} = 1)", given=table).value, truth)
+    np.testing.assert_allclose(model.log_prob(table), [model.log_prob(row) for row in rows], atol=1e-12)
+    shares = model.counterfactual(table, {"B": 0}, n=2000, seed=0).W.mean("draw")
+    assert (abs(shares - truth) <= 4.5 * np.sqrt(truth * (1 - truth) / 2000) + 1e-3).all()
+    assert_near(model.query("P(W{B=0} = 1)", 10**4, 0, given=table[:14], method="sample"), truth[:14])
+
+
 def test_rows_are_taken_in_chunks_and_an_impossible_one_is_named():
     model = scm.example("burglary")
     data = model.sample(70_000, seed=0)[["W", "R"]]

@@ -96,13 +96,18 @@ class _Lowering:
         self._system, self._largest, self._x64 = system, largest, x64
         self._sure: Row | None = None  # the latest draw that can have no fault
         self.has_tables = False
+        self._columns: dict[int, int] = {}
         self.table, self._stays_near = table, stays_near
         self.slots = {name: self.table.write(np.float64(system.params[name])) for name in inputs}
 
     def define(self, name: str) -> bool:
         """Write a variable's rows. Returns whether it is sure to be finite when its parents are."""
         equation, bounds = self._system.equations[name], self._system.ranges[name]
+        is_new_column = isinstance(equation.expr, Column) and equation.expr.index not in self._columns
         value = self._value(equation.expr)
+        if is_new_column and not bounds:
+            self.slots[name] = value.slots[0]
+            return True
         if equation.states:
             value = self._guarded(equation.expr, value, 0, len(equation.states) - 1)
         elif bounds and not within(bounds, -self._largest, self._largest):
@@ -125,7 +130,9 @@ class _Lowering:
             case Lookup():
                 return self._lookup(expr)
             case Column(index):
-                return Sum(None, [], [(1.0, _words(index))])
+                if index not in self._columns:
+                    self._columns[index] = self.table.write(Sum(None, [], [(1.0, _words(index))]))
+                return reading(self._columns[index])
             case Law():
                 head = "law", expr.function, expr.family.key, expr.more
                 return self.table.node(head, [self.table.leaf(self._value(arg)) for arg in expr.args])

@@ -64,9 +64,9 @@ def conditioned(
         log_weights += [space.new(weight) for weight in weights if weight != FALSE]
         unsolved += [str(space.subject.about)] * is_unsolved
     space.subject = Equation(FALSE, about="the weight of the evidence")
-    for name, weights in (WEIGHT, log_weights), (VETO, [w for w in log_weights if _may_rule_out(space, w.name)]):
-        settled = space.named(total("add", [formula("settled", weight) for weight in weights]))
-        space.new(formula("if", is_possible(settled), total("add", weights), settled), name)
+    for name, parts in (WEIGHT, log_weights), (VETO, [w for w in log_weights if _may_rule_out(space, w.name)]):
+        settled = space.named(total("add", [formula("settled", part) for part in parts]))
+        space.new(formula("if", is_possible(settled), total("add", parts), settled), name)
     params = {name: system.params[name] for name in unknown_params}
     return Conditioned(System(space.equations, params), [weight.name for weight in log_weights], unsolved, has_density)
 

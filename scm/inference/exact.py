@@ -12,14 +12,15 @@ from scm.equations.expressions import Address, Expr
 from scm.equations.system import System
 from scm.inference.conditioning import conditioned, substituted
 from scm.inference.constraints import Constraint, mentioned, tolerant
-from scm.inference.elimination import Budget, NotExact, TooManyRows
+from scm.inference.elimination import Budget, Elimination, NotExact, TooManyRows
 from scm.inference.finite import Finite
 from scm.inference.gaussian import Gaussian
+from scm.inference.network import Network
 
 Result = TypeVar("Result")
 
 QUICK, PATIENT = Budget(2**23, 2 * 10**8), Budget(2**27, 2 * 10**10)
-_MOST_ROWS = 2**15
+_SMALL, _MOST_ROWS = Budget(2**16, 2 * 10**5), 2**15
 
 
 @dataclass
@@ -110,6 +111,18 @@ class Exact:
             lambda: found.system,
             found.has_density,
         )
+
+
+def is_small_and_finite(system: System, names: Sequence[str]) -> bool:
+    """Whether it is quick to sum over every state of these variables and their ancestors."""
+    network = Network(system, (), _SMALL)
+    try:
+        network.define(names)
+        groups = network.groups(node for name in names for node in network.variables[name].scope)
+        Elimination([network.factor(group, {}) for group in groups], (), (), network.sizes, _SMALL)
+    except NotExact:
+        return False
+    return True
 
 
 def in_chunks(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scm.equations.expressions import Var
 from scm.equations.system import System
 from scm.errors import SCMError, listing
 from scm.graph.reachability import reach
@@ -16,7 +17,8 @@ from scm.inference.exact import PATIENT, Exact, Posterior, in_chunks
 def log_likelihood(system: System, constraints: Sequence[Constraint], columns: Sequence[np.ndarray]) -> np.ndarray:
     logs = np.zeros(len(columns[0]) if columns else 1)
     _require_density(system, set(mentioned(constraints)))
-    for part, own in independent_parts(system, constraints):
+    are_values = all(isinstance(constraint.expr, Var) for constraint in constraints)
+    for part, own in independent_parts(system, constraints) if are_values else [(system, list(constraints))]:
 
         def compute(chunk: list[np.ndarray], _: slice, part: System = part, own: list[Constraint] = own) -> np.ndarray:
             return Exact(part, own, [], chunk, PATIENT).first(_log_density, solved_first=True)

@@ -45,7 +45,7 @@ class Moments:
         self._farthest = np.zeros(shape)
 
     def add(self, lines: np.ndarray, weights: np.ndarray) -> None:
-        features = []
+        features: list[Any] = []
         for term, (source, (targets, conditions)) in enumerate(zip(self._sources, self._places)):
             y, c = lines[targets], None if source.condition is None else weights[conditions]
             if not self._is_shifted[term].all():

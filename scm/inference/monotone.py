@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scm.equations.evaluation import formula as f
 from scm.equations.evaluation import less
 from scm.equations.expressions import Const, Expr, Op
+from scm.inference.constraints import TINY
 
 
 class Rising(NamedTuple):
@@ -27,7 +28,6 @@ _RISING = {
     "expm1": Rising(lambda y: f("log1p", y), lambda y: f("neg", f("log1p", y)), -1),
     "log": Rising(lambda y: f("exp", y), lambda y: y),
     "log1p": Rising(lambda y: f("expm1", y), lambda y: y),
-    "sqrt": Rising(lambda y: f("pow", y, 2), lambda y: f("log", f("mul", 2, y)), 0),
     "sigmoid": Rising(lambda y: f("logit", y), lambda y: f("neg", f("log", f("mul", y, less(Const(1), y)))), 0, 1),
     "logit": Rising(lambda y: f("sigmoid", y), lambda y: less(y, f("mul", 2, f("softplus", y)))),
     "softplus": Rising(lambda y: f("add", y, _log_rest(y)), lambda y: f("neg", _log_rest(y)), 0),
@@ -40,15 +40,22 @@ _RISING = {
 }
 
 
+def _power(power: float) -> Rising:
+    return Rising(
+        lambda y: f("mul", f("sign", y), f("pow", f("abs", y), 1 / power)),
+        lambda y: f("add", -math.log(power), f("mul", 1 / power - 1, f("log", f("abs", y)))),
+        -math.inf if power % 2 == 1 else -TINY,
+    )
+
+
 def rising(expr: Op) -> Rising | None:
     """The operation as a rising function of its first argument, if it is one."""
     match expr:
-        case Op("pow", (_, Const(power))) if power > 0 and power % 2 == 1:
-            return Rising(
-                lambda y: f("mul", f("sign", y), f("pow", f("abs", y), 1 / power)),
-                lambda y: f("add", -math.log(power), f("mul", 1 / power - 1, f("log", f("abs", y)))),
-            )
-    return _RISING.get(expr.name)
+        case Op("pow", (base, Const(power))) if power > 0 and (
+            power % 2 or (isinstance(base, Op) and base.name == "abs")
+        ):
+            return _power(power)
+    return _power(0.5) if expr.name == "sqrt" else _RISING.get(expr.name)
 
 
 def reduced(expr: Op) -> Expr | None:
@@ -60,9 +67,10 @@ def reduced(expr: Op) -> Expr | None:
             return f("mul", numerator, f("div", 1, denominator))
         case "pow", (base, Const(power)) if power < 0:
             return f("div", 1, f("pow", base, -power))
-        case "pow", (base, power):
-            is_even = isinstance(power, Const) and power.value % 2 == 0
-            return f("exp", f("mul", power, f("log", f("abs", base) if is_even else base)))
+        case "pow", (base, Const(power)) if power > 0:
+            return f("pow", f("abs", base), power)
+        case "pow", (Const(base), power) if base > 0:
+            return f("exp", f("mul", math.log(base), power))
         case "abs", (x,):
             return f("if", f("ge", x, 0), x, f("neg", x))
         case "relu", (x,):

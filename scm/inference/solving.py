@@ -221,11 +221,9 @@ class _Solver:
         test = space.named(condition if range_of(condition, space.ranges) == (0, 1) else f("ne", condition, 0))
         cases = [(test, then), (f("not", test), otherwise)]
         found = self._cases(cases, replace(goal, frozen=goal.frozen | space.noise(test).any))
-        if goal.high or not space.noise(then, otherwise).smooth:
+        if found or goal.high or not space.noise(then, otherwise).smooth:
             return found
-        if found and not (space.noise(test).smooth or self._terms.splits(test, then, otherwise)):
-            return found
-        return self._guessed(cases, goal) or found
+        return self._guessed(cases, goal)
 
     def _table(self, table: Lookup, indices: Sequence[Expr], goal: Goal) -> Solution | None:
         tests = [total("and", [f("eq", i, k) for i, k in zip(indices, at)]) for at in np.ndindex(table.entries.shape)]

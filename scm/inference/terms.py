@@ -67,10 +67,6 @@ class Terms:
                 return any(self.may_vanish(entry, depth) for entry in entries_of(expr))
         return False
 
-    def splits(self, test: Expr, *branches: Expr) -> bool:
-        """Whether the test depends on every noise that moves the branches."""
-        return not self._space.noise(*branches).smooth & ~self._space.noise(test).any
-
     def substituted(self, test: Expr, old: Expr, new: Expr) -> Expr:
         def change(node: Expr) -> Expr:
             if node == old:

@@ -28,7 +28,7 @@ class Question:
     values: tuple[object, ...] = ()
 
 
-def parse_question(text: str, system: System, given: Mapping[str, Expr]) -> Question:
+def parse_question(text: str, system: System, given: Sequence[Expr]) -> Question:
     tree = parse_expression(text)
     list(descend(tree))
     formula = _Formula(system, given)
@@ -51,10 +51,10 @@ def parse_question(text: str, system: System, given: Mapping[str, Expr]) -> Ques
 class _Formula(Resolver):
     """Resolves the arithmetic between terms, and gathers the terms."""
 
-    def __init__(self, system: System, given: Mapping[str, Expr]) -> None:
+    def __init__(self, system: System, given: Sequence[Expr]) -> None:
         super().__init__(system.scope, None)
         self.system, self.worlds = system, Worlds(system)
-        self.given = [op("eq", Var(name), value) for name, value in given.items()]
+        self.given = list(given)
         self.found: list[Term] = []
         self.spread: str | None = None
         self.spread_copies: list[str] = []
