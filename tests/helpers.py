@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import xarray as xr
 
 
@@ -12,3 +13,8 @@ def assert_same_draws(first, second, n=500, **options):
     xr.testing.assert_allclose(
         first.sample(n, seed=3, **options), second.sample(n, seed=3, **options), rtol=1e-11, atol=1e-11
     )
+
+
+def slow(*values):
+    """A case that mostly waits for the compiler, and so is left to `pytest -m slow`."""
+    return pytest.param(*values, marks=pytest.mark.slow)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_near
+from helpers import assert_near, slow
 from numpyro import distributions as dist
 from scipy import special, stats
 
@@ -12,28 +12,28 @@ CAUSES = "latent U ~ Normal(0.3, 1); latent S ~ Bernoulli(0.4); X = U + Normal(0
 EQUATIONS = [
     "Y = exp(X / 2) * (1 + abs(U)) + Laplace(0, 1)",
     "Y = tanh(X / 3 + Normal(0, 0.5 + S))",
-    "Y = sqrt(softplus(X + Gumbel(0, 1))) + log1p(S)",
+    slow("Y = sqrt(softplus(X + Gumbel(0, 1))) + log1p(S)"),
     "Y = (X + Normal(0, 1))^2",
-    "Y = 1 / (X + Logistic(0, 1))^3",
+    slow("Y = 1 / (X + Logistic(0, 1))^3"),
     "Y = abs(X + U * Uniform(-1, 2))",
     "Y = clip(X + Normal(0, 1), -1, 1.5)",
     "Y = max(X, Normal(0, 1))",
     "Y = 0 if S else X + Exponential(1)",
     "Y = X + S * Normal(0, 1)",
     "Y = S * (X + Normal(0, 1))",
-    "Y = Poisson(exp(X / 2)) if S else Normal(X, 2)",
+    slow("Y = Poisson(exp(X / 2)) if S else Normal(X, 2)"),
     "Y = [Normal(X, 1), 2 * X][S]",
     "Y = X if X > 0 else 0.1 * X",
     "Y = 3 * X - U + X * S",
-    "Y = sinh(X) + X",
-    "Y = X + Normal(0, 1) > 0.5",
-    "Y = floor(X + Cauchy(0, 0.1) / 100 + Normal(0, 1))",
-    "Y = Bernoulli(logits=X) + Binomial(3, sigmoid(U)) + S",
-    "Y ~ Weibull(exp(X / 3), 2 + S)",
-    "Y ~ Gamma(exp(X / 3), 2)",
-    "Y ~ TruncatedNormal(X, 1, low=0)",
+    slow("Y = sinh(X) + X"),
+    slow("Y = X + Normal(0, 1) > 0.5"),
+    slow("Y = floor(X + Cauchy(0, 0.1) / 100 + Normal(0, 1))"),
+    slow("Y = Bernoulli(logits=X) + Binomial(3, sigmoid(U)) + S"),
+    slow("Y ~ Weibull(exp(X / 3), 2 + S)"),
+    slow("Y ~ Gamma(exp(X / 3), 2)"),
+    slow("Y ~ TruncatedNormal(X, 1, low=0)"),
     "Y ~ Categorical(logits=[X, 0, -X])",
-    "Y ~ NegativeBinomial2(exp(X / 2), 3)",
+    slow("Y ~ NegativeBinomial2(exp(X / 2), 3)"),
 ]
 
 
@@ -60,10 +60,10 @@ CASES = [
     ("Z ~ Normal(0, 1)", "E[Z | Z > 8]", stats.truncnorm(8, np.inf).mean()),
     ("Z ~ Normal(0, 1)", "E[Z | -60.5 < Z < -60]", stats.truncnorm(-60.5, -60).mean()),
     ("Z ~ Normal(0, 1); Y = Z + Normal(0, 1)", "E[Z | Y > 15]", stats.truncnorm(15 / 2**0.5, np.inf).mean() / 2**0.5),
-    ("L ~ Gamma(2, 1); K ~ Poisson(L)", "E[L | K=200]", 101),
+    slow("L ~ Gamma(2, 1); K ~ Poisson(L)", "E[L | K=200]", 101),
     ("L ~ Gamma(2, 1); K ~ Poisson(L)", "Var[L | K=4]", 1.5),
-    ("K ~ Poisson(1)", "P(K=30 | K >= 30)", stats.poisson(1).pmf(30) / stats.poisson(1).sf(29)),
-    ("p ~ Beta(2, 3); K ~ Binomial(500, p)", "E[p | K=499]", 501 / 505),
+    slow("K ~ Poisson(1)", "P(K=30 | K >= 30)", stats.poisson(1).pmf(30) / stats.poisson(1).sf(29)),
+    slow("p ~ Beta(2, 3); K ~ Binomial(500, p)", "E[p | K=499]", 501 / 505),
     ("X ~ Exponential(1); W ~ Exponential(1); Y = X + W", "Var[X | Y=3]", 0.75),
     ("X ~ Exponential(1); W ~ Exponential(1)", "E[X | X + W = 3, X > 1]", 2),
     ("A ~ Normal(0, 1); B ~ Laplace(0, 1); C = A + B; D = A - B", "E[A * B | C=3, D=1]", 2),

@@ -76,6 +76,7 @@ def test_finite_counterfactuals_equal_brute_force(case, x, setting, seen, value)
 
 @settings(max_examples=8)
 @given(finite_models())
+@pytest.mark.slow
 def test_sampled_answers_equal_exact_ones(case):
     model = scm.parse(case[0])
     value = int(model.query("P(D)").value.idxmax())

@@ -160,6 +160,7 @@ def test_usual_fixed_arguments_are_tabulated():
     assert tabulation.counts("Poisson", 5.0) and tabulation.counts("NegativeBinomial2", 5.0, 2.0)
 
 
+@pytest.mark.slow
 def test_random_shapes_of_each_unit():
     """Shapes that differ by orders of magnitude within a block, against the same noise seen as a uniform."""
     shapes = "A = exp(Normal(0.5, 2)); B = exp(Normal(0.5, 2)); N = floor(50 * A); P ~ Uniform(0, 1)\n"

@@ -61,6 +61,7 @@ def test_a_mixture_maximises_log_prob():
     assert (*fitted.params.values(), fitted.query("E[S]").value) == pytest.approx(truth, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_an_experiment_settles_what_observation_cannot():
     model = scm.parse("param s = 1\n" + str(HIDDEN).replace("c * U + Normal(0, 1)", "c * U + Normal(0, s)"))
     seen, done = model.sample(20_000, seed=0), model.do(X=scm.shift(3)).sample(20_000, seed=1)
@@ -133,6 +134,7 @@ def test_an_intervened_site_shows_its_set_value():
     assert abs(doors["switching_wins"].mean() - 2 / 3) < 0.035
 
 
+@pytest.mark.slow
 def test_numpyro_s_density_equals_log_prob():
     model = scm.parse(
         """param w = 0.5
@@ -153,6 +155,7 @@ def test_numpyro_s_density_equals_log_prob():
         numpyro.handlers.seed(scm.example("monty_hall").to_numpyro(), 0)({"host": 1})
 
 
+@pytest.mark.slow
 def test_nuts_and_svi_run():
     run = MCMC(
         NUTS(numpyro.handlers.condition(HIDDEN.to_numpyro(), {"Y": 3.0})),

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from helpers import slow
 from numpyro import distributions as dist
 
 import scm
@@ -44,9 +45,9 @@ def test_gradient_beside_a_discrete_draw():
     [
         "Z ~ LogNormal(p, p); Y = log(Z + 1) * sin(p * Z) / p + softplus(Z - p)^1.5 + max(Z, p) + [p, 2 * p][Bernoulli(0.5)]",
         "Y = Weibull(p, p) + Pareto(p, 3 * p) + Laplace(p, p) + Uniform(-p, p) + Exponential(p) + Poisson(3)",
-        "Y = TruncatedNormal(p, p, low=0) + TruncatedNormal(0, 1, low=-p, high=p) + HalfCauchy(p)",
-        "Y = Gamma(p, 2) + Gamma(3, p)",
-        "Y = Beta(p, 2 * p) + StudentT(4 * p)",
+        slow("Y = TruncatedNormal(p, p, low=0) + TruncatedNormal(0, 1, low=-p, high=p) + HalfCauchy(p)"),
+        slow("Y = Gamma(p, 2) + Gamma(3, p)"),
+        slow("Y = Beta(p, 2 * p) + StudentT(4 * p)"),
     ],
     ids=lambda text: text[:25],
 )
