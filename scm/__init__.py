@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from scm.errors import SCMError
-from scm.graph import Graph
+from scm.graph import Graph, MixedGraph
 
 if TYPE_CHECKING:
     from scm.adjustment import Adjustment
     from scm.comparison import Comparison
     from scm.datasets import to_arviz, to_pandas
+    from scm.graph.reading import load_graph, parse_graph
     from scm.inference.estimate import Estimate
     from scm.interventions import shift, sweep
     from scm.loading import example, load, parse
@@ -21,12 +22,15 @@ __all__ = [
     "Comparison",
     "Estimate",
     "Graph",
+    "MixedGraph",
     "Model",
     "SCMError",
     "equation",
     "example",
     "load",
+    "load_graph",
     "parse",
+    "parse_graph",
     "shift",
     "sweep",
     "to_arviz",
@@ -41,6 +45,7 @@ _HOMES = {
     "Model": "model",
     "equation": "tracing.functions",
     **dict.fromkeys(["example", "load", "parse"], "loading"),
+    **dict.fromkeys(["load_graph", "parse_graph"], "graph.reading"),
     **dict.fromkeys(["shift", "sweep"], "interventions"),
     **dict.fromkeys(["to_arviz", "to_pandas"], "datasets"),
 }

@@ -1,16 +1,19 @@
 """Queries, conditional samples, counterfactuals and likelihoods, over the arms of a model and the rows of a table."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from scm import limits
 from scm.datasets import as_dataset, coordinate
 from scm.engine.sampling import stored_type
+from scm.equations.queries import levels
 from scm.equations.system import System
 from scm.equations.worlds import Worlds, coupling_note
 from scm.errors import SCMError, listing
@@ -151,3 +154,15 @@ def log_prob(arms: Arms, data: Any) -> xr.DataArray | float:
     if not coords:
         return float(logs[0, 0])
     return xr.DataArray(logs.reshape([len(values) for values in coords.values()]), coords, list(coords), "log_prob")
+
+
+def joint(system: System, names: Sequence[str]) -> xr.DataArray:
+    domains = [levels(system, [name], limits.DISTRIBUTION_VALUES) for name in names]
+    if math.prod(shape := [len(domain) for domain in domains]) > limits.TABLE_ENTRIES:
+        raise SCMError(f"the joint distribution of {listing(names)} has over {limits.TABLE_ENTRIES:,} entries")
+    grid = np.meshgrid(*(np.array([*domain], float) for domain in domains), indexing="ij")
+    (pattern,) = Table(
+        system, {name: axis.ravel() for name, axis in zip(names, grid)}, pd.RangeIndex(grid[0].size)
+    ).patterns()
+    probabilities = np.exp(log_likelihood(system, pattern.constraints, pattern.columns)).reshape(shape)
+    return xr.DataArray(probabilities, {name: [*domain.values()] for name, domain in zip(names, domains)}, names)

@@ -9,14 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from scm import limits
-from scm.equations.labels import States
 from scm.errors import SCMError
 
 
 def as_dataset(
     names: Sequence[str],
     columns: Mapping[str, np.ndarray],
-    states: Sequence[States | None],
+    states: Sequence[Sequence[str] | None],
     sweeps: Mapping[str, Sequence[Any]],
     attrs: dict[str, Any],
 ) -> xr.Dataset:

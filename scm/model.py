@@ -176,6 +176,10 @@ class Model:
         """The log density of each row. Variables and cells that are missing are summed or integrated out exactly."""
         return asking.log_prob(self._arms, data)
 
+    def joint(self, variables: Iterable[str]) -> xr.DataArray:
+        """The exact joint distribution of some finite variables, with a dimension for each."""
+        return asking.joint(self._only("joint"), self._chosen(variables))
+
     def compare(
         self,
         treatment: str,

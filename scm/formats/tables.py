@@ -1,6 +1,5 @@
 """Samples as CSV, TSV or Parquet."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,9 @@ import pyarrow
 import pyarrow.csv
 
 from scm.errors import SCMError
-from scm.formats.files import kind_of, replacing
+from scm.storage import as_cell, kind_of, replacing
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-# What a spreadsheet would run. Labels such as "-", "+1" and "-5_0" are left as they are.
-_FORMULA = re.compile(r"\s*([=@].|[+-][^\W\d]|[+-].*[(|!])", re.DOTALL)
 
 
 def require_format(path: Path) -> None:
@@ -35,12 +32,8 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 
 def write_csv(frame: pd.DataFrame, sink: Any, delimiter: str = ",") -> None:
     columns = [
-        pyarrow.array(column.cat.rename_categories(_as_text) if column.dtype == "category" else column)
+        pyarrow.array(column.cat.rename_categories(as_cell) if column.dtype == "category" else column)
         for _, column in frame.items()
     ]
-    table = pyarrow.table(columns, names=[_as_text(name) for name in frame.columns])
+    table = pyarrow.table(columns, names=[as_cell(name) for name in frame.columns])
     pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(delimiter=delimiter))
-
-
-def _as_text(text: str) -> str:
-    return "'" + text if _FORMULA.match(text.lstrip("'")) else text

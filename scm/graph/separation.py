@@ -1,85 +1,72 @@
-"""d-separation on a DAG whose nodes are numbered. A bidirected edge is a hidden common parent here."""
+"""d-separation. A walk's state is its node, as the number itself if it came from a child, or else as ~node."""
 
-from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Iterator, Set
 
-from scm.graph.reachability import reach, route
+from scm.graph.dag import Dag
+from scm.graph.reachability import reach, shortest
 
 
-@dataclass(frozen=True)
-class Dag:
-    parents: list[list[int]]
-    children: list[list[int]]
+def _rules(dag: Dag, given: Set[int], colliders: Set[int], within: Container[int] | None) -> Callable[[int], list[int]]:
+    """The steps of an open walk, which may turn at the `colliders`, and goes down only into `within`."""
+    parents, children = dag.parents, dag.children
 
-    @classmethod
-    def from_arrows(cls, size: int, arrows: Iterable[tuple[int, int]]) -> "Dag":
-        dag = cls([[] for _ in range(size)], [[] for _ in range(size)])
-        for tail, head in arrows:
-            dag.parents[head].append(tail)
-            dag.children[tail].append(head)
-        return dag
+    def successors(state: int) -> list[int]:
+        node = ~state if state < 0 else state
+        if node in given:
+            return parents[node] if state < 0 else []
+        down = [~child for child in children[node] if within is None or child in within]
+        return down + parents[node] if state >= 0 or node in colliders else down
 
-    def ancestors(self, nodes: Iterable[int]) -> set[int]:
-        return set(reach(nodes, self.parents.__getitem__))
+    return successors
 
-    def descendants(self, nodes: Iterable[int]) -> set[int]:
-        return set(reach(nodes, self.children.__getitem__))
 
-    def without_arrows(self, tails: Set[int], heads: Set[int]) -> "Dag":
-        """This graph less every arrow from one of `tails` to one of `heads`."""
-        arrows = ((tail, head) for head, parents in enumerate(self.parents) for tail in parents)
-        return Dag.from_arrows(len(self.parents), ((t, h) for t, h in arrows if t not in tails or h not in heads))
+def _states(nodes: Iterable[int]) -> set[int]:
+    return {state for node in nodes for state in (node, ~node)}
+
+
+def _nodes(states: Iterable[int]) -> list[int]:
+    return [~state if state < 0 else state for state in states]
+
+
+def connected(dag: Dag, sources: Set[int], given: Set[int]) -> set[int]:
+    """The nodes that an open path reaches, with those of `given` at which it ends."""
+    return set(_nodes(reach(sources, _rules(dag, given, given, None))))
+
+
+def is_separated(dag: Dag, sources: Set[int], targets: Set[int], given: Set[int]) -> bool:
+    # A walk that goes down must end at a target, or turn at a given node.
+    rules = _rules(dag, given, given, dag.ancestors(targets | given))
+    return shortest(sources, rules, _states(targets)) is None
 
 
 def open_path(dag: Dag, sources: Set[int], targets: Set[int], given: Set[int]) -> list[int] | None:
     """A shortest path from `sources` to `targets` that `given` leaves open, if there is one."""
-    opens_collider = dag.ancestors(given)
-
-    def successors(state: tuple[int, bool]) -> Iterator[tuple[int, bool]]:
-        node, came_by_head = state
-        if node not in given:
-            yield from ((child, True) for child in dag.children[node])
-        if node in opens_collider if came_by_head else node not in given:
-            yield from ((parent, False) for parent in dag.parents[node])
-
-    came_from = reach([(source, False) for source in sorted(sources)], successors)
-    end = next((state for state in came_from if state[0] in targets), None)
-    return None if end is None else [node for node, _ in route(came_from, end)]
+    states = shortest(sorted(sources), _rules(dag, given, dag.ancestors(given), None), _states(targets))
+    return states and _nodes(states)
 
 
-def minimal_separators(dag: Dag, left: Set[int], right: Set[int], allowed: Set[int]) -> Iterator[set[int]]:
-    """Each minimal subset of `allowed` that d-separates `left` from `right`, with polynomial delay.
+def open_paths(dag: Dag, sources: Set[int], targets: Set[int], given: Set[int]) -> Iterator[list[int]]:
+    """Each open path that meets `sources` and `targets` only at its ends, with polynomial delay.
 
-    These are the minimal vertex cuts of the moral graph of the ancestors of both sides. The search grows the
-    part on the left, and branches on whether the next node of its border joins that part or stays in the cut.
+    Each path after the first leaves an earlier one at its last node that has another way on.
     """
-    relevant = dag.ancestors(left | right)
-    cuttable = (allowed & relevant) - left - right
+    rules, ends = _rules(dag, given, dag.ancestors(given), dag.ancestors(targets | given)), _states(targets)
+    used, path, tried = _states(sources), list[int](), list[set[int]]()
 
-    def moral_neighbours(node: int) -> Iterable[int]:
-        # A family is a clique of the moral graph. Passing through its hub, ~child, keeps the search linear.
-        if node < 0:
-            return [~node, *dag.parents[~node]]
-        return [~node, *(~child for child in dag.children[node] if child in relevant)]
+    def onward(state: int) -> list[int]:
+        return [step for step in rules(state) if step not in used and (state != path[-1] or step not in tried[-1])]
 
-    def spread(starts: Set[int], walls: Set[int]) -> set[int]:
-        found = reach(starts, lambda node: () if node in walls else moral_neighbours(node))
-        return {node for node in found if node >= 0}
-
-    def branches(part: set[int], kept: set[int], movable: list[int]) -> Iterator[tuple[set[int], set[int]]]:
-        return ((part | {node}, kept.union(movable[:index])) for index, node in enumerate(movable))
-
-    pending: list[Iterator[tuple[set[int], set[int]]]] = [iter([(set(left), set())])]
-    while pending:
-        if (branch := next(pending[-1], None)) is None:
-            pending.pop()
-            continue
-        part, kept = branch
-        near = spread(part, cuttable - part)
-        border = near & (cuttable - part)
-        cut = spread(right, border) & border
-        if near & right or not kept <= cut:
-            continue
-        yield cut
-        # A node that the right side touches through uncuttable nodes alone can never join the left part.
-        pending.append(branches(spread(left, cut) - cut, kept, sorted(cut - kept - spread(right, cuttable))))
+    for source in sorted(sources):
+        path.append(source)
+        tried.append(set())
+        while path:
+            if rest := path[-1] not in ends and shortest(path[-1:], onward, ends):
+                for state in rest[1:]:
+                    tried[-1].add(state)
+                    path.append(state)
+                    tried.append(set())
+                    used |= {state, ~state}
+                yield _nodes(path)
+            else:
+                state, _ = path.pop(), tried.pop()
+                used -= {state, ~state} if path else set()
