@@ -9,6 +9,7 @@ import argparse
 import os
 from pathlib import Path
 
+import graphs
 import numpy as np
 import peers
 import questions
@@ -190,7 +191,17 @@ def families(quick):
 
 SECTIONS = {
     section.__name__: section
-    for section in (continuous, networks, streamed, first_call, small, families, memory, *questions.SECTIONS)
+    for section in (
+        continuous,
+        networks,
+        streamed,
+        first_call,
+        small,
+        families,
+        memory,
+        *questions.SECTIONS,
+        *graphs.SECTIONS,
+    )
 }
 
 if __name__ == "__main__":

@@ -33,7 +33,10 @@ HEADER = re.compile(
 )
 _ROLES = {
     **{spelling: role for role in ROLES for spelling in (role, role[0])},
-    "source": "exposure", "target": "outcome", "unobserved": "latent", "u": "latent",
+    "source": "exposure",
+    "target": "outcome",
+    "unobserved": "latent",
+    "u": "latent",
 }
 _DIRECTIONS = {"both": "<>", "back": "<-", "none": "--", "forward": "->"}
 
@@ -47,7 +50,8 @@ class _Reader(lark.Transformer):
     def attribute(self, parts: Any) -> tuple[lark.Token, str]:
         return parts[0], _unquoted(parts[1]) if parts[1:] else "true"
 
-    attributes = staticmethod(dict)
+    def attributes(self, parts: Any) -> dict[lark.Token, str]:
+        return dict(parts)
 
     def option(self, _: Any) -> tuple[list[str], list[Any]]:
         return [], []
@@ -85,7 +89,7 @@ def parse(text: str) -> dict[str, Any]:
             text,
         )
     try:
-        _, findings = _parser().parse(text)  # type: ignore[misc]
+        read: Any = _parser().parse(text)
     except lark.UnexpectedInput as error:
         found = getattr(error, "token", None)
         what = (
@@ -98,7 +102,7 @@ def parse(text: str) -> dict[str, Any]:
             f'unexpected {what}. Expected a diagram such as dag {{ Z -> X -> Y; X <-> Y }}, with odd names in "quotes"',
         ) from None
     graph: dict[str, Any] = {"edges": [], "nodes": {}, "positions": {}, **{role: [] for role in ROLES}}
-    for finding in findings:
+    for finding in read[1]:
         match finding:
             case ("node", name, _):
                 graph["nodes"][name] = None

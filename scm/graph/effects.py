@@ -4,7 +4,7 @@ from collections.abc import Iterator, Set
 
 from scm.graph.dag import Dag
 from scm.graph.reachability import reach, shortest
-from scm.graph.separation import connected, is_separated, open_path
+from scm.graph.separation import connected, is_separated, open_path, walk_rules
 from scm.graph.separators import Cuts
 
 
@@ -69,28 +69,49 @@ class FrontDoor:
         self._allowed = observed - outcomes - connected(dag.without_arrows(treatments), treatments, set())
 
     def sets(self, is_minimal: bool) -> Iterator[set[int]]:
-        pending = [(set[int](), set(self._allowed))]
+        """Branches on the nodes that a set must hold and those that it may."""
+        pending: list[Iterator[tuple[set[int], set[int]]]] = [iter([(set(), set(self._allowed))])]
         while pending:
-            needed, allowed = pending.pop()
+            if (branch := next(pending[-1], None)) is None:
+                pending.pop()
+                continue
+            needed, allowed = branch
             if (largest := self._largest(allowed)) is None or not needed <= largest:
                 continue
             if not is_minimal:
                 yield largest
-                spare = sorted(largest - needed)
-                pending += [(needed.union(spare[:at]), largest - {node}) for at, node in enumerate(spare)]
+                pending.append(_dropping_each(sorted(largest - needed), needed, largest))
             elif path := self._fault(needed):  # Only one of its nodes can mend it.
-                spare = [node for node in path if node in largest and node not in needed]
-                pending += [(needed | {node}, largest.difference(spare[:at])) for at, node in enumerate(spare)][::-1]
+                pending.append(_taking_each([n for n in path if n in largest and n not in needed], needed, largest))
             elif all(self._largest(needed - {node}) is None for node in needed):
                 yield needed
 
     def _largest(self, allowed: set[int]) -> set[int] | None:
-        while leaking := allowed & connected(self._dag.without_arrows(allowed), self._y, self._x):
-            allowed = allowed - leaking
-        return None if self._bypass(allowed) else allowed
+        """Drops each node that has a backdoor path to an outcome, in one walk (Wienobst et al. 2024).
+
+        The walk may climb into a node of the set only once that node has been dropped.
+        """
+        rules, kept, awaited = walk_rules(self._dag, self._x, self._x, None), set(allowed), set[int]()
+
+        def onward(state: int) -> list[int]:
+            node, steps = ~state if state < 0 else state, rules(state)
+            kept.discard(node)
+            awaited.update(kept.intersection(steps))
+            return [step for step in steps if step not in kept] + [node] * (node in awaited)
+
+        reach(self._y, onward)
+        return None if self._bypass(kept) else kept
 
     def _bypass(self, chosen: Set[int]) -> list[int] | None:
         return shortest(sorted(self._x), lambda node: [] if node in chosen else self._dag.children[node], self._y)
 
     def _fault(self, chosen: set[int]) -> list[int] | None:
         return self._bypass(chosen) or open_path(self._dag.without_arrows(chosen), chosen, self._y, self._x)
+
+
+def _taking_each(nodes: list[int], needed: set[int], allowed: set[int]) -> Iterator[tuple[set[int], set[int]]]:
+    return ((needed | {node}, allowed.difference(nodes[:at])) for at, node in enumerate(nodes))
+
+
+def _dropping_each(nodes: list[int], needed: set[int], allowed: set[int]) -> Iterator[tuple[set[int], set[int]]]:
+    return ((needed.union(nodes[:at]), allowed - {node}) for at, node in enumerate(nodes))

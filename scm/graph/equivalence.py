@@ -34,7 +34,8 @@ class Admg:
 
 
 def projection(dag: Dag, observed: Set[int]) -> Admg:
-    found = Admg(*({node: set() for node in dag.order if node in observed} for _ in range(2)))
+    order = [node for node in dag.order if node in observed]
+    found = Admg({node: set() for node in order}, {node: set() for node in order})
 
     def first_below(node: int) -> list[int]:
         return [

@@ -70,7 +70,7 @@ def _ranks(dag: Dag) -> list[int]:
 
 def _orders(dag: Dag, ranks: Sequence[int]) -> list[list[int]]:
     """The best of some sweeps that put each point at the mean place of its neighbours, from a few starts."""
-    best, fewest, random = [], np.inf, np.random.default_rng(0)
+    best, fewest, random = list[list[int]](), np.inf, np.random.default_rng(0)
     for _ in range(int(np.clip(3000 // len(ranks), 1, 20))):
         rows: list[list[int]] = [[] for _ in range(max(ranks) + 1)]
         for point in random.permutation(len(ranks)).tolist() if best else range(len(ranks)):

@@ -1,7 +1,7 @@
 """A graph drawn with Matplotlib. All lengths are in points."""
 
 import io
-from collections import Counter
+import pathlib
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
-from scm import limits
+from scm import limits, storage
 from scm.errors import SCMError
 from scm.graph.layers import layered
 from scm.graph.results import Path
@@ -64,7 +64,9 @@ class Drawing:
             heights = points[route, 1]
             if 0 < heights.argmax() < len(route) - 1:
                 heights[1] -= 0.4 * (heights[1] - heights[0])
-                curves.append(np.column_stack([np.interp(between, steps, points[route, 0]), CubicSpline(steps, heights)(between)]))
+                curves.append(
+                    np.column_stack([np.interp(between, steps, points[route, 0]), CubicSpline(steps, heights)(between)])
+                )
             else:  # A short bidirected edge bows, to keep clear of an arrow between the same nodes.
                 bow = 80 * between * (1 - between) * (mark == "<->" and len(route) == 2)
                 curves.append(np.column_stack([across + bow, np.interp(between, steps, heights)]))
@@ -74,33 +76,20 @@ class Drawing:
         """Stretched until the nodes stand apart. An edge bends as little as keeps it clear of them."""
         centres = np.array([self._graph.positions[node] for node in self._graph.nodes]) * [1, -1]
         centres = (centres - centres.min(0)) / np.maximum(np.ptp(centres, axis=0), 1e-9)
-        a, b = np.triu_indices(len(centres), 1)
+        first, second = np.triu_indices(len(centres), 1)
         with np.errstate(divide="ignore"):
-            needed = (self._halves[a] + self._halves[b] + 22) / abs(centres[a] - centres[b])
+            needed = (self._halves[first] + self._halves[second] + 22) / abs(centres[first] - centres[second])
         shapes = [np.array([ratio, 1]) * max((needed / [ratio, 1]).min(1).max(), 110) for ratio in (1, 1.4, 2, 3)]
         centres = centres * np.minimum(min(shapes, key=lambda shape: shape.sum()), 2500)
-        share, curves = np.linspace(0, 1, 240)[:, None], []
-        doubled = Counter(frozenset((a, b)) for a, _, b in self._edges)
-        for a, mark, b in self._edges:
-            span, others = centres[b] - centres[a], np.delete(np.arange(len(centres)), [a, b])
-            bends = [0.0] * (mark != "<->" and (mark == "-->" or doubled[frozenset((a, b))] == 1)) + [
-                0.35,
-                -0.35,
-                0.18,
-                -0.18,
-                0.6,
-                -0.6,
-            ]
-            options = [
-                centres[a] + share * span + bend * 2 * share * (1 - share) * span[::-1] * [-1, 1]
-                for bend in sorted(bends, key=lambda bend: abs(abs(bend) - 0.3 * (mark == "<->")))
-            ]
-            curves.append(
-                min(
-                    options, key=lambda c, o=others: (abs(c[::3, None] - centres[o]) < self._halves[o] + 3).all(2).sum()
-                )
-            )  # type: ignore[misc]
-        return centres, curves
+        return centres, [self._bent(centres, *edge) for edge in self._edges]
+
+    def _bent(self, centres: np.ndarray, a: int, mark: str, b: int) -> np.ndarray:
+        share, span = np.linspace(0, 1, 240)[:, None], centres[b] - centres[a]
+        sideways, others = 2 * share * (1 - share) * span[::-1] * [-1, 1], np.delete(np.arange(len(centres)), [a, b])
+        bends = [0.35, -0.35, 0.18, -0.18, 0.6, -0.6] if mark == "<->" else [0, 0.18, -0.18, 0.35, -0.35]
+        curves = [centres[a] + share * span + bend * sideways for bend in bends]
+        hits = [(abs(curve[::3, None] - centres[others]) < self._halves[others] + 3).all(2).sum() for curve in curves]
+        return curves[np.argmin(hits)]
 
     def _trimmed(self, curve: np.ndarray, *ends: int) -> np.ndarray:
         lengths = np.concatenate([[0], np.hypot(*np.diff(curve, axis=0).T).cumsum()])
@@ -126,7 +115,8 @@ class Drawing:
             ink = _FAINT if "latent" in roles else _INK
             box = patches.FancyBboxPatch(
                 self._centres[at] - self._halves[at],
-                *2 * self._halves[at],
+                2 * self._halves[at, 0],
+                _HEIGHT,
                 boxstyle="square,pad=0"
                 if is_lit or {"adjusted", "selected"} & set(roles)
                 else f"round,pad=0,rounding_size={_HEIGHT / 2}",
@@ -167,13 +157,15 @@ class Drawing:
                 )
             elif sign != "-":
                 wing = back[::-1] * [-1, 1] * _HEAD * 0.36
-                ax.add_patch(
-                    patches.Polygon(
-                        [tip, tip + _HEAD * back + wing, tip + _HEAD * back - wing],
-                        color=ink,
-                        **style | {"linewidth": 0.3},
-                    )
-                )
+                corners = [tip, tip + _HEAD * back + wing, tip + _HEAD * back - wing]
+                ax.add_patch(patches.Polygon(corners, color=ink, linewidth=0.3, zorder=style["zorder"]))
+
+    def save(self, path: pathlib.Path) -> None:
+        if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise SCMError(f"{path}: expected a name that ends in .png, .svg or .pdf")
+        figure = self.on(Figure())
+        with storage.replacing(path) as temporary:
+            figure.savefig(temporary, dpi=min(200, 6000 / figure.get_size_inches().max()))
 
     def svg(self) -> str:
         text = io.StringIO()

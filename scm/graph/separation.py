@@ -6,7 +6,9 @@ from scm.graph.dag import Dag
 from scm.graph.reachability import reach, shortest
 
 
-def _rules(dag: Dag, given: Set[int], colliders: Set[int], within: Container[int] | None) -> Callable[[int], list[int]]:
+def walk_rules(
+    dag: Dag, given: Set[int], colliders: Set[int], within: Container[int] | None
+) -> Callable[[int], list[int]]:
     """The steps of an open walk, which may turn at the `colliders`, and goes down only into `within`."""
     parents, children = dag.parents, dag.children
 
@@ -30,18 +32,18 @@ def _nodes(states: Iterable[int]) -> list[int]:
 
 def connected(dag: Dag, sources: Set[int], given: Set[int]) -> set[int]:
     """The nodes that an open path reaches, with those of `given` at which it ends."""
-    return set(_nodes(reach(sources, _rules(dag, given, given, None))))
+    return set(_nodes(reach(sources, walk_rules(dag, given, given, None))))
 
 
 def is_separated(dag: Dag, sources: Set[int], targets: Set[int], given: Set[int]) -> bool:
     # A walk that goes down must end at a target, or turn at a given node.
-    rules = _rules(dag, given, given, dag.ancestors(targets | given))
+    rules = walk_rules(dag, given, given, dag.ancestors(targets | given))
     return shortest(sources, rules, _states(targets)) is None
 
 
 def open_path(dag: Dag, sources: Set[int], targets: Set[int], given: Set[int]) -> list[int] | None:
     """A shortest path from `sources` to `targets` that `given` leaves open, if there is one."""
-    states = shortest(sorted(sources), _rules(dag, given, dag.ancestors(given), None), _states(targets))
+    states = shortest(sorted(sources), walk_rules(dag, given, dag.ancestors(given), None), _states(targets))
     return states and _nodes(states)
 
 
@@ -50,7 +52,7 @@ def open_paths(dag: Dag, sources: Set[int], targets: Set[int], given: Set[int]) 
 
     Each path after the first leaves an earlier one at its last node that has another way on.
     """
-    rules, ends = _rules(dag, given, dag.ancestors(given), dag.ancestors(targets | given)), _states(targets)
+    rules, ends = walk_rules(dag, given, dag.ancestors(given), dag.ancestors(targets | given)), _states(targets)
     used, path, tried = _states(sources), list[int](), list[set[int]]()
 
     def onward(state: int) -> list[int]:

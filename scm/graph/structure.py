@@ -14,8 +14,12 @@ SYMMETRIC = ("<->", "---", "o-o")
 # Each way to write a mark: the mark that is kept, and whether its ends are then swapped.
 SPELLINGS = {
     **{mark: (mark, False) for mark in ("-->", "o->", "--o", *SYMMETRIC)},
-    "->": ("-->", False), "--": ("---", False), "<-": ("-->", True),
-    "<--": ("-->", True), "<-o": ("o->", True), "o--": ("--o", True),
+    "->": ("-->", False),
+    "--": ("---", False),
+    "<-": ("-->", True),
+    "<--": ("-->", True),
+    "<-o": ("o->", True),
+    "o--": ("--o", True),
 }
 
 

@@ -27,11 +27,8 @@ def parse(text: str) -> dict[str, Any]:
         if ends := next((pair for pair in _HEADINGS if set(pair) <= set(folded)), None):
             if found := _matrix(rows[at:]):
                 return found
-            return _edge_list(
-                rows[at + 1 :],
-                *map(folded.index, ends),
-                next((i for i, c in enumerate(folded) if c in _MARK_HEADINGS), None),
-            )
+            mark = next((place for place, cell in enumerate(folded) if cell in _MARK_HEADINGS), None)
+            return _edge_list(rows[at + 1 :], folded.index(ends[0]), folded.index(ends[1]), mark)
     titles = next((at for at, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
     if found := _matrix(rows[titles:]):
         return found

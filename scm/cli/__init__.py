@@ -1,0 +1,26 @@
+"""The `scm` command. It imports JAX only once a command needs it."""
+
+import sys
+
+import typer
+
+from scm.cli.graphs import adjust, show
+from scm.cli.models import compare, query, sample
+from scm.errors import SCMError
+
+app = typer.Typer(
+    help="Simulate structural causal models.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in sample, query, compare, adjust, show:
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="scm")
+    except SCMError as error:
+        sys.exit(f"error: {error}")
