@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import networkx as nx
@@ -40,7 +40,8 @@ def separation(quick):
 def _dagitty(graph):
     """The number of sets, and the best time. It is taken inside R, after the graph has been read."""
     script = (
-        "g <- dagitty::dagitty(paste(readLines('stdin'), collapse='\\n')); f <- function() dagitty::adjustmentSets(g);"
+        "g <- dagitty::dagitty(paste(readLines('stdin'), collapse='\\n')); f <- function() "
+        "dagitty::adjustmentSets(g, max.results=100);"
         "cat(length(f()), min(replicate(5, {t <- Sys.time(); f(); as.numeric(Sys.time() - t, units='secs')})))"
     )
     result = subprocess.run(
@@ -50,16 +51,17 @@ def _dagitty(graph):
 
 
 def _dowhy(graph):
-    """Its quickest search, which gives one set."""
-    from dowhy.causal_identifier import BackdoorAdjustment, identify_backdoor
+    """Its quickest search, which gives one set: the largest."""
+    from dowhy.causal_identifier.auto_identifier import BackdoorAdjustment, identify_backdoor
 
+    nx.algorithms.d_separated = nx.is_d_separator  # Some releases of DoWhy call it by its old name.
     peer, observed = graph.to_networkx(), [node for node in graph.nodes if node not in graph.latent]
     sides = list(graph.exposure), list(graph.outcome)
-    return lambda: identify_backdoor(peer, *sides, observed, BackdoorAdjustment.BACKDOOR_DEFAULT)
+    return lambda: identify_backdoor(peer, *sides, observed, BackdoorAdjustment.BACKDOOR_MAX)
 
 
 def adjustment(quick):
-    columns = "Diagram", "Nodes", "Sets", "scm: all", "dagitty: all", "Ratio", "scm: one", "DoWhy: one", "Ratio"
+    columns = "Diagram", "Nodes", "Sets", "scm: up to 100", "dagitty", "Ratio", "scm: one", "DoWhy", "Ratio"
     heading("Minimal adjustment sets, ms", *columns)
     folder = Path(os.environ["SCM_REFERENCE_DATA"]) / "dagitty"
     cases = {name: scm.load_graph(folder / f"{name}.txt") for name in ("Shrier_2008", "Polzer_2012", "Sebastiani_2005")}
@@ -72,14 +74,10 @@ def adjustment(quick):
         [("X", "Y"), *((f"Z{i}", end) for i in range(500) for end in "XY")], exposure="X", outcome="Y"
     )
     for name, graph in cases.items():
-        sets = graph.adjustment_sets()
-        if sum(1 for _ in zip(range(2001), sets)) <= 2000:
-            count, theirs = _dagitty(graph)
-            assert count == len(list(graph.adjustment_sets()))
-            ours = seconds(lambda g=graph: list(g.adjustment_sets()))
-            every = f"{count:.0f}", ours * 1e3, theirs * 1e3, ratio(theirs, ours)
-        else:
-            every = "over 2,000", "", "", ""
+        (count, theirs), work = _dagitty(graph), lambda g=graph: list(islice(g.adjustment_sets(), 100))
+        assert count == len(work())
+        ours = seconds(work)
+        every = f"{count:.0f}", ours * 1e3, theirs * 1e3, ratio(theirs, ours)
         ours, theirs = seconds(lambda g=graph: next(g.adjustment_sets())), seconds(_dowhy(graph), 2)
         row(name, len(graph.nodes), *every, ours * 1e3, theirs * 1e3, ratio(theirs, ours))
 

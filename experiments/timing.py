@@ -36,7 +36,7 @@ def heading(title, *columns):
 
 
 def ratio(peer, ours):
-    return f"{peer / ours:.1f}x"
+    return f"{peer / ours:,.{int(peer < 100 * ours)}f}x"
 
 
 def fresh(code):

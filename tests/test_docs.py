@@ -35,7 +35,7 @@ def test_python_examples(page):
     assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
 
 
-@pytest.mark.parametrize("module", ["graph.diagram", "loading", "model", "tracing.functions"])
+@pytest.mark.parametrize("module", ["graph.diagram", "graph.reading", "loading", "model", "tracing.functions"])
 def test_docstring_examples(module):
     result = doctest.testmod(importlib.import_module(f"scm.{module}"))
     assert result.attempted and not result.failed

@@ -43,7 +43,7 @@ def test_round_trips(name, tmp_path):
     ("name", "form"), [("g.txt", "dagitty"), ("g.dot", "dot"), ("g.csv", "edges"), ("g.csv", "matrix")]
 )
 def test_odd_names_stay_text(name, form, tmp_path):
-    names = ["=1+1", 'a "b", c', "血压", "x\\", "dag", "a;b", "7", "node", "'=x", "a -> b", "#c", "from", "to"]
+    names = ["=1+1", 'a "b", c', "血压", "x\\", "dag", "a;b", "7", "node", "'=x", "a -> b", "#c", "from", "to", "Dag"]
     graph = scm.Graph(pairwise(names))
     graph.save(tmp_path / name, form)
     assert scm.load_graph(tmp_path / name) == graph
@@ -89,6 +89,8 @@ def test_files_as_people_save_them(name, text, tmp_path):
         ("g.txt", "Graph Nodes:\nA;B\nGraph Edges:\n1. A ==> B", "line 4: expected an edge"),
         ("g.csv", "left,right\nA,B\n", "heading from,to"),
         ("g.csv", "from,to\nA,B\nC\n", "line 3"),
+        ("g.csv", "from,to\nage,B\nAge,C\n", "'age' and 'Age' look like one node"),
+        ("g.csv", ",A,B,C\nA,0,1,0\nB,0,0,0\nD,0,0,0\n", "name 'C', 'D'"),
         ("g.csv", "from,to,mark\nA,B,=>\n", "line 2: expected a mark"),
         ("g.csv", ",A,B\nA,0,-1\nB,1,0\n", "both ways"),
         ("g.csv", ",A,B\nA,0,NA\nB,0,0\n", "line 2: expected a number"),

@@ -1,5 +1,7 @@
 """Nodes and marked edges, with what a diagram says about its nodes."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -101,6 +103,15 @@ class Structure:
 
 def names_in(nodes: Nodes) -> Iterable[str]:
     return [nodes] if isinstance(nodes, str) else nodes
+
+
+def lookalikes(names: Iterable[str]) -> list[list[str]]:
+    """Groups of words that differ only in case, in Unicode form or by a full stop. X and x are not among them."""
+    groups = defaultdict(list)
+    for name in dict.fromkeys(names):
+        form = unicodedata.normalize("NFKC", name)
+        groups[form.casefold().rstrip(".") if len(form) > 2 else form].append(name)
+    return [group for group in groups.values() if group[1:]]
 
 
 def kind_of(edges: Iterable[Edge]) -> str:

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from scm.errors import Place, SCMError, error_at, listing
-from scm.graph.structure import ROLES, SPELLINGS, as_edge
+from scm.graph.structure import ROLES, SPELLINGS, as_edge, lookalikes
 from scm.storage import from_cell
 
 Row = tuple[int, list[str]]  # with its line
@@ -25,8 +25,8 @@ def parse(text: str) -> dict[str, Any]:
     for at, (_, cells) in enumerate(rows[:20]):
         folded = [cell.casefold() for cell in cells]
         if ends := next((pair for pair in _HEADINGS if set(pair) <= set(folded)), None):
-            if found := _matrix(rows[at:]):
-                return found
+            if not cells[0] and len(rows) - at == len(cells) and {c[0] for _, c in rows[at + 1 :]} == {*cells[1:]}:
+                break  # It is a matrix whose nodes have such names.
             mark = next((place for place, cell in enumerate(folded) if cell in _MARK_HEADINGS), None)
             return _edge_list(rows[at + 1 :], folded.index(ends[0]), folded.index(ends[1]), mark)
     titles = next((at for at, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
@@ -48,6 +48,7 @@ def _rows(text: str, separator: str) -> list[Row]:
 
 def _edge_list(rows: list[Row], tail: int, head: int, mark: int | None) -> dict[str, Any]:
     graph: dict[str, Any] = {"edges": [], "nodes": [], **{role: [] for role in ROLES}}
+    declared: set[str] = set()
     for line, cells in rows:
         cell = dict(enumerate(cells))
         a, b, spelling = (cell.get(at, "") for at in (tail, head, mark))  # type: ignore[arg-type]
@@ -60,6 +61,13 @@ def _edge_list(rows: list[Row], tail: int, head: int, mark: int | None) -> dict[
         graph["edges"] += [as_edge((a, spelling.lower() or "-->", b))] if b else []
         for role in () if b else words:
             graph[role].append(a)
+        declared |= set() if b else {a}
+    for group in lookalikes(graph["nodes"]):
+        if not declared.issuperset(group):
+            raise SCMError(
+                f"{' and '.join(map(repr, group))} look like one node. Spell them alike or, if they differ, "
+                "give each a row with an empty target"
+            )
     return graph
 
 
@@ -90,7 +98,8 @@ def _matrix(rows: list[Row]) -> dict[str, Any] | None:
     if not rows:
         return None
     top, body = rows[0][1], rows[1:]
-    labels = [cells[0] for _, cells in body]
+    spellings = {name.casefold(): name for name in top}
+    labels = [cells[0] if cells[0] in top else spellings.get(cells[0].casefold(), cells[0]) for _, cells in body]
     if (
         body
         and sorted(labels) in (sorted(top[1:]), sorted(top))
@@ -100,9 +109,13 @@ def _matrix(rows: list[Row]) -> dict[str, Any] | None:
         is_sure = len(body) > 1
     elif len(body) == len(top) and all(top):
         names, labels, is_sure = top, top, False
-    elif len(rows) == len(top):
+    elif len(rows) == len(top) and None not in map(_number, top):
         names = labels = [str(at) for at in range(len(top))]
         body, is_sure = rows, False
+    elif not top[0] and len(top) > 3 and all(_number(cell) is not None for _, cells in body[:1] for cell in cells[1:]):
+        odd = sorted({*top[1:]} ^ {*labels})
+        cause = f"only its rows or only its columns name {listing(map(repr, odd))}" if odd else "its rows are uneven"
+        raise SCMError(f"the matrix must be square, but {cause}")
     else:
         return None
     values = [[_number(cell) for cell in cells] for _, cells in body]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from scm.errors import SCMError, listing
-from scm.graph.structure import Structure
+from scm.graph.structure import Structure, lookalikes
 from scm.storage import as_cell
 
 DAGITTY_MARKS = {"-->": "->", "<->": "<->", "---": "--", "o->": "@->", "o-o": "@-@", "--o": "--@"}
@@ -46,8 +46,8 @@ def _csv(rows: Iterable[Iterable[object]]) -> str:
 
 
 def edges(graph: Structure) -> str:
-    """A row without a target is a node that has roles, or no edge."""
-    linked = {node for edge in graph.edges for node in edge[::2]}
+    """A row without a target is a node that has roles, no edge, or a name very like another's."""
+    linked = {node for edge in graph.edges for node in edge[::2]}.difference(*lookalikes(graph.nodes))
     nodes = [(as_cell(n), "", " ".join(graph.roles(n))) for n in graph.nodes if n not in linked or graph.roles(n)]
     return _csv([("from", "to", "mark"), *((as_cell(a), as_cell(b), mark) for a, mark, b in graph.edges), *nodes])
 
