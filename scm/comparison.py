@@ -196,7 +196,8 @@ def _grid(system: System, x: str, seed: int) -> list[float]:
     (draws,) = drawn(Plan(system, [x], np.dtype(float)), noise.key(seed), _DISTRIBUTION_DRAWS)
     grid = np.unique(np.quantile(draws, np.linspace(0.025, 0.975, _GRID_POINTS), method="inverted_cdf")).tolist()
     if system.ranges[x]:
-        return [int(value) for value in grid]
+        is_short = grid[-1] - grid[0] < _GRID_POINTS
+        return [*range(int(grid[0]), int(grid[-1]) + 1)] if is_short else [*map(int, grid)]
     if len(grid) < 2:
         return grid
     digits = 1 - math.floor(math.log10(np.diff(grid).min()))

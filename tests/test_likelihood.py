@@ -107,6 +107,11 @@ def test_jacobians_censoring_and_thresholds():
     np.testing.assert_allclose(found, truth, rtol=1e-10)
 
 
+def test_a_threshold_behind_labels_that_spell_numbers():
+    model = scm.parse('states K = ["1", "2"]; K = 1 + (Normal(0, 1) > 1)')
+    np.testing.assert_allclose(model.log_prob({"K": [1, 2]}), stats.norm.logcdf([1, -1]))
+
+
 def test_latents_and_missing_cells_are_summed_or_integrated_out():
     model = scm.parse(
         "latent U ~ Normal(0, 1); latent S ~ Bernoulli(0.3); X = U + Normal(0, 1); Y = X + U + Normal(0, 1); W ~ Laplace(3 * S + X^2, 1)"

@@ -178,6 +178,7 @@ def test_a_mean_that_does_not_exist_is_refused():
         ("1 + 1", "needs a term"),
         ("Mean[Y]", r"expected P\(...\)"),
         ("E[Normal(0, 1)]", "cannot draw"),
+        ("E[Y | Z=1 or Z=2]", "a continuous value inside it cannot be solved"),
         ("E[Y{X}]", "takes assignments"),
         ("E[Y{W=0}]", "unknown variable 'W'"),
         ("E[(Y + 1){X=0}]", "only a variable takes a subscript"),

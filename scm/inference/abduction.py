@@ -118,11 +118,15 @@ class Abduction:
             start, size = part.stop, max(1, min(4 * size, _ROUND_VALUES // (len(z) * max(n, 64))))
         return z.reshape(len(z), -1)
 
+    def _unsolved(self) -> str:
+        name = self.found.unsolved[0]
+        return f"the value of {name}" if name in self._system.equations else "a continuous value inside it"
+
     def how_impossible(self, error: Impossible) -> str:
         if not self.found.unsolved:
             return str(error)
         return (
-            f"was met by no draw, and the value of {self.found.unsolved[0]} cannot be solved for a noise of its own. "
+            f"was met by no draw, and {self._unsolved()} cannot be solved for a noise of its own. "
             "Give an interval, as in 0.9 < X < 1.1, or set the value with do()"
         )
 

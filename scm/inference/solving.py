@@ -12,7 +12,7 @@ import numpy as np
 
 from scm.equations.evaluation import folded, less, total
 from scm.equations.evaluation import formula as f
-from scm.equations.expressions import Const, Expr, Law, Lookup, Op, Var, entries_of
+from scm.equations.expressions import Const, Expr, Law, Lookup, Op, Var, entries_of, lookup, walk
 from scm.equations.ranges import range_of, within
 from scm.inference import monotone, roots
 from scm.inference.constraints import FALSE, HIGHEST, LOWEST, TINY, TRUE, Constraint, equality
@@ -61,12 +61,13 @@ def solve(space: Workspace, constraint: Constraint, keeps_finite: bool) -> tuple
     """
     expr, goal = constraint.expr, Goal(constraint.low, constraint.high)
     needs_density = goal.high is None and bool(space.noise(expr).smooth)
+    tests_a_value = any(isinstance(n, Op) and n.name == "eq" and space.noise(*n.args).smooth for n in walk(expr))
     for is_numerical in (False, True)[: 1 + needs_density]:
         found = _Solver(space, keeps_finite, is_numerical).solution(expr, goal)
         if found and (found.dense == FALSE or found.atom is not None):
             space.apply(found.pins)
             is_outweighed = FALSE if FALSE in (found.dense, found.atom) else f("and", found.dense, found.atom)  # type: ignore[arg-type]
-            return [*found.log_weights, requiring(f("not", is_outweighed))], False
+            return [*found.log_weights, requiring(f("not", is_outweighed))], tests_a_value and not found.pins
     return [requiring(constraint.event(space.ranges))], needs_density
 
 
@@ -210,6 +211,9 @@ class _Solver:
                 f("eq", value, f("floor", value)),
             )
             found = found if found and found.atom == FALSE else None
+        elif expr.name == "match":
+            number = folded(lookup(expr.args[1:], (len(expr.args) - 1,), [value]))
+            found, is_possible = self.solution(first, replace(goal, low=number)), TRUE
         elif expr.name == "not" and range_of(first, space.ranges) == (0, 1):
             found, is_possible = self.solution(first, replace(goal, low=less(TRUE, value))), TRUE
         else:

@@ -4,6 +4,7 @@ The evidence is brought in by degrees (Del Moral, Doucet and Jasra 2006). Island
 each other, so their spread gives a standard error, and their disagreement shows a failure.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from scm.inference.weights import Impossible, Weigher, effective
 
 ISLANDS = 32
 _MOST_WORK, _MOST_NOISES = 6 * 10**10, 1000
-_KEPT_SHARE, _FORGOTTEN, _ACCEPTANCE = 0.6, 0.3, 0.3
+_KEPT_SHARE, _FORGOTTEN, _ACCEPTANCE, _AGREEMENT = 0.6, 0.3, 0.3, 0.85
 
 
 class Collapsed(SCMError):
@@ -37,15 +38,16 @@ class Population:
             raise Collapsed(f"is too rare to weight, and tempering takes {_MOST_NOISES:,} noises, not {weigher.size:,}")
         self._weigher, self._row, self._random = weigher, row, random
         self._last_work = weigher.work + _MOST_WORK
-        for self._patience, count in (1, size // ISLANDS), (4, max(size // ISLANDS, 1024)):
-            self._steps = [0.5, 0.5]
-            self._state, self.shares = self._tempered(ISLANDS * count)
-            if effective(self.shares) >= ISLANDS / 3:
-                self.noise = self._state.z.reshape(weigher.size, ISLANDS, count)
-                return
-        raise Collapsed(
-            "is so rare that independent runs of tempering disagree about it. Give less of it, or intervals"
-        )
+        self._patience, self._steps = 1, [0.5, 0.5]
+        self._state, self.shares = self._tempered(size // ISLANDS * ISLANDS)
+        # Islands that disagree may each have found other modes, so a second run is far larger.
+        if effective(self.shares) < _AGREEMENT * ISLANDS:
+            self._patience, larger = 2, max(2 * size, min(8 * size, 2**19 // weigher.size))
+            with contextlib.suppress(Collapsed):
+                self._state, self.shares = self._tempered(larger // ISLANDS * ISLANDS)
+        if effective(self.shares) < ISLANDS / 3:
+            raise Collapsed("is so rare that separate runs of tempering disagree on it. Give less of it, or intervals")
+        self.noise = self._state.z.reshape(weigher.size, ISLANDS, -1)
 
     def draws(self, n: int) -> np.ndarray:
         """Unweighted, and moved apart from each other."""
