@@ -25,6 +25,17 @@ def test_a_regression_equals_least_squares(scale):
     assert tuple(LINE.with_params(a=0, b=-1, s=3).fit(data).params.values()) == pytest.approx(truth, rel=1e-5)
 
 
+def test_nearly_collinear_params_are_still_settled():
+    data = LINE.do(X=dist.Normal(300, 1)).sample(2000, seed=0)
+    assert tuple(LINE.fit(data).params.values())[:2] == pytest.approx(np.polyfit(data.X, data.Y, 1)[::-1], rel=1e-3)
+
+
+def test_the_end_of_a_flat_ridge_is_no_maximum():
+    model = scm.parse("param a = 0.001; param b = 1; X ~ Normal(0, sqrt(a^2 + b^2))")
+    with pytest.raises(scm.SCMError, match="do not settle a, b"):
+        model.fit(model.sample(1000, seed=0))
+
+
 def test_tables_are_counted_and_interventions_left_out():
     model = scm.example("kidney_stones")
     seen, done = model.sample(3000, seed=0), model.do(treatment="open").sample(3000, seed=1)

@@ -62,8 +62,15 @@ def _optimum(system: System, problem: Problem) -> dict[str, Any]:
 
     sloped = jax.jit(jax.value_and_grad(lambda point, data: objective(unknowns(point), data)))
     names = [name for name in sorted(start) for _ in start[name]]
+    random = np.random.default_rng(0)
+
+    def scores(point: np.ndarray) -> np.ndarray:
+        mixed = [(rows, np.sqrt(counts) * random.standard_normal(len(counts))) for rows, counts in objective.data]
+        return np.asarray(sloped(point, mixed)[1])
+
     point = maximum(
         lambda point: jax.device_get(sloped(point, objective.data)),
+        scores,
         np.asarray(first),
         names,
         objective.rows,
