@@ -7,6 +7,7 @@ from scm.errors import SCMError
 from scm.graph import Graph, MixedGraph
 
 if TYPE_CHECKING:
+    from scm import metrics, synthetic
     from scm.adjustment import Adjustment
     from scm.comparison import Comparison
     from scm.datasets import to_arviz, to_pandas
@@ -29,10 +30,12 @@ __all__ = [
     "example",
     "load",
     "load_graph",
+    "metrics",
     "parse",
     "parse_graph",
     "shift",
     "sweep",
+    "synthetic",
     "to_arviz",
     "to_pandas",
 ]
@@ -52,6 +55,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("metrics", "synthetic"):
+        return importlib.import_module(f"scm.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'scm' has no attribute {name!r}")
     globals()[name] = value = getattr(importlib.import_module(f"scm.{_HOMES[name]}"), name)
