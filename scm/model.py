@@ -25,11 +25,13 @@ from scm.equations.system import System
 from scm.errors import SCMError, listing
 from scm.formats.files import write_text
 from scm.graph import Graph
+from scm.graph.results import Independence
 from scm.inference.answers import DEFAULT_DRAWS, Effort
 from scm.inference.estimate import Estimate
 from scm.interventions import Arms
 from scm.language.models import parse_interventions
 from scm.language.printer import Printer
+from scm.stability import extra_independences
 from scm.tracing.functions import declaration
 
 _FORMAT_LINE = "# scm format 1"
@@ -212,6 +214,10 @@ class Model:
         """
         system, effort = self._only("check_adjustment"), _effort(n, seed, method)
         return check_adjustment(system, self.graph, treatment, outcome, _names(adjust_for), contrast, level, effort)
+
+    def check_stability(self, most_given: int = 3) -> list[Independence]:
+        """The independences, given up to `most_given` observed variables, that hold although the graph lacks them."""
+        return extra_independences(self._only("check_stability"), self.graph, checked_count(most_given), self.joint)
 
     def with_regimes(self, changes: Mapping[str, Any] | str | None = None, /, **named: Any) -> Model:
         """Interventions as a variable (Pearl 1993): X gains the parent F_X, which is "idle" or one of X's options.

@@ -153,6 +153,10 @@ class Gaussian:
         is_rounding = np.abs(left).max() <= 1e-14 * np.abs(weights).max()
         return Line(constant + seen @ self._mean, 0 * left if is_rounding else left)
 
+    def loadings(self, name: str) -> Any:
+        """A variable's weights on the noise that the evidence leaves."""
+        return self._posterior(Var(name)).weights
+
     def statistic(self, statistic: str, target: Expr) -> Any:
         if isinstance(target, Op) and target.name in (*COMPARISONS, "and"):
             probability = self._probability(target)
