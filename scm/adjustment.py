@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from scm import limits
 from scm.engine import noise
@@ -22,16 +21,17 @@ from scm.equations.worlds import Worlds
 from scm.errors import SCMError, listing
 from scm.graph import Graph, Verdict
 from scm.inference.abduction import Abduction
-from scm.inference.answers import Effort, answers, require
+from scm.inference.answers import UNSEEN_DRAWS, Effort, answers, require
 from scm.inference.constraints import Constraint
 from scm.inference.elimination import NotExact
 from scm.inference.estimate import Estimate, with_error
 from scm.inference.exact import Exact, in_chunks
+from scm.inference.groups import Unseen
 from scm.inference.likelihood import log_likelihood
-from scm.inference.sampled import FEWEST_HITS, Unseen
+from scm.inference.sampled import FEWEST_HITS
 from scm.inference.tempering import Collapsed
 from scm.inference.weights import Impossible
-from scm.observations import Table
+from scm.observations import complete_pattern
 from scm.text import advice, aligned, braced
 from scm.tracing.functions import declaration
 
@@ -189,24 +189,20 @@ class _Formula:
             parts.append(self._contrasts(drawn(plan, noise.key(effort.seed, [*stream, "strata"]), count), stream))
             done += count
         contrasts = np.concatenate(parts)
-        unseen = 1.5 / done * (self._system.ranges[self._y] is not None)
+        unseen = UNSEEN_DRAWS / done * (self._system.ranges[self._y] is not None)
         return Estimate(
             float(contrasts.mean()), math.hypot(contrasts.std(ddof=1) / done**0.5, unseen), False, done, effort.seed
         )
 
     def _constraints(self, points: np.ndarray) -> list[Constraint]:
-        return next(
-            Table(self._system, dict(zip(self._z, points)), pd.RangeIndex(points.shape[1])).patterns()
-        ).constraints
+        return complete_pattern(self._system, self._z, points).constraints
 
     def _contrasts(self, points: np.ndarray, stream: object) -> np.ndarray:
         """For each point of the covariates. Without a stream, exactly or not at all."""
-        means = []
+        means, stratum = [], self._constraints(points)
         for setting in self._settings:
             try:
-                means.append(
-                    self._means((*self._constraints(points), Constraint(Var(self._x), setting)), points, stream)
-                )
+                means.append(self._means((*stratum, Constraint(Var(self._x), setting)), points, stream))
             except Impossible as error:
                 where = [self._shown(name, value) for name, value in zip(self._z, points[:, error.row])]
                 raise Impossible(

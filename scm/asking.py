@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from scm import limits
@@ -26,7 +25,7 @@ from scm.inference.tempering import Collapsed
 from scm.inference.weights import Impossible
 from scm.interventions import Arms
 from scm.language.queries import Question, parse_question
-from scm.observations import UNIT, Pattern, Table, is_table, read_table, read_unit
+from scm.observations import UNIT, Pattern, Table, complete_pattern, is_table, read_table, read_unit
 
 COUNTERFACTUAL_DRAWS = 1000
 
@@ -161,8 +160,6 @@ def joint(system: System, names: Sequence[str]) -> xr.DataArray:
     if math.prod(shape := [len(domain) for domain in domains]) > limits.TABLE_ENTRIES:
         raise SCMError(f"the joint distribution of {listing(names)} has over {limits.TABLE_ENTRIES:,} entries")
     grid = np.meshgrid(*(np.array([*domain], float) for domain in domains), indexing="ij")
-    (pattern,) = Table(
-        system, {name: axis.ravel() for name, axis in zip(names, grid)}, pd.RangeIndex(grid[0].size)
-    ).patterns()
+    pattern = complete_pattern(system, names, np.reshape(grid, (len(names), -1)))
     probabilities = np.exp(log_likelihood(system, pattern.constraints, pattern.columns)).reshape(shape)
     return xr.DataArray(probabilities, {name: [*domain.values()] for name, domain in zip(names, domains)}, names)

@@ -9,7 +9,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from scm import limits
@@ -25,8 +24,8 @@ from scm.graph import Graph, Verdict
 from scm.inference.abduction import Abduction
 from scm.inference.answers import Effort, answers, require
 from scm.inference.estimate import Estimate, with_error
-from scm.inference.sampled import Unseen
-from scm.observations import Table
+from scm.inference.groups import Unseen
+from scm.observations import complete_pattern
 from scm.text import advice, aligned
 from scm.tracing.functions import declaration
 
@@ -162,7 +161,7 @@ def _with_distributions(
     done = drawn(Plan(joint, distinct, np.dtype(float)), noise.key(effort.seed), n)[[*map(distinct.index, copies)]]
     seen = np.full_like(done, np.nan)
     if is_seen.any():
-        (pattern,) = Table(joint, {x: np.array(settings, float)[is_seen]}, pd.RangeIndex(is_seen.sum())).patterns()
+        pattern = complete_pattern(joint, [x], np.array([settings], float)[:, is_seen])
         lines = Abduction(joint, pattern.constraints, [y], 1).draws(pattern.columns, n, effort.seed, "seen")
         seen[is_seen] = lines.reshape(-1, n)
 

@@ -1,6 +1,6 @@
 """Evidence from users: one unit as a mapping, or a table of units in which a missing cell is unobserved."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -98,6 +98,12 @@ class Table:
         if not bounds or (column != np.floor(column)).any():
             return Column(index, None, has_zero)
         return Column(index, (min(bounds[0], column.min()), max(bounds[1], column.max())), has_zero)
+
+
+def complete_pattern(system: System, names: Sequence[str], points: np.ndarray) -> Pattern:
+    """`points` has a line of values for each name, and no missing cell."""
+    (pattern,) = Table(system, dict(zip(names, points)), pd.RangeIndex(points.shape[1])).patterns()
+    return pattern
 
 
 def is_table(data: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -15,9 +15,6 @@ from scm.errors import SCMError
 from scm.graph import Graph, MixedGraph
 from scm.graph.structure import ROLES
 from scm.text import braced
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_SETS = 10
 

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from scm import limits
 from scm.cli.options import Do, Given, Json, Method, Params, Seed, Source, evidence, model_from, value_of
 from scm.cli.output import coordinates, print_json, print_table, progress
-
-if TYPE_CHECKING:
-    pass
 
 _PREVIEW_ROWS = 20
 _JSON_BYTES = 100  # for each value: a Python float, and its text twice

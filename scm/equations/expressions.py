@@ -106,9 +106,6 @@ class Kernel(Protocol):
         """Whether text can write it as name(keyword=argument, ...)."""
 
     @property
-    def is_quantile(self) -> bool: ...
-
-    @property
     def keywords(self) -> tuple[str, ...]: ...
 
     @property

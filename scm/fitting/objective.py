@@ -109,7 +109,7 @@ class Part:
         for name, equation in self._equations.items():
             values[name] = value(equation.expr)
         prior = sum(priors.values())
-        return jnp.where(prior > -jnp.inf, values[WEIGHT] + prior, IMPOSSIBLE + 0 * jnp.isnan(prior))
+        return jnp.where(prior > -jnp.inf, values[WEIGHT] + prior, IMPOSSIBLE)
 
     def _integrated(
         self, unknowns: Unknowns, row: Sequence[Any], points: np.ndarray, log_weights: np.ndarray

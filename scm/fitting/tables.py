@@ -18,7 +18,7 @@ class Entry:
     name: str
     state: int
 
-    is_distribution = is_quantile = has_steps = False
+    is_distribution = has_steps = False
     keywords = ()
     integer_range = None
 

@@ -36,8 +36,8 @@ class Dag:
         """With the nodes themselves, by paths that do not enter `walls`."""
         return _closure(nodes, self.parents, walls)
 
-    def descendants(self, nodes: Iterable[int], walls: Set[int] = frozenset()) -> set[int]:
-        return _closure(nodes, self.children, walls)
+    def descendants(self, nodes: Iterable[int]) -> set[int]:
+        return _closure(nodes, self.children, frozenset())
 
     def without_arrows(self, tails: Set[int], heads: Set[int] | None = None) -> "Dag":
         """This graph less every arrow from one of `tails`: to one of `heads`, or to any node."""

@@ -17,13 +17,14 @@ from scm.inference.constraints import constraints_of
 from scm.inference.elimination import NotExact
 from scm.inference.estimate import Estimate
 from scm.inference.exact import PATIENT, QUICK, Exact, in_chunks
-from scm.inference.sampled import Measured, Run, TooFewDraws, Unseen
+from scm.inference.groups import Unseen
+from scm.inference.sampled import Measured, Run, TooFewDraws
 
 DEFAULT_DRAWS = 10**6
 METHODS = ("auto", "exact", "sample")
 _MOST_DRAWS, _MOST_WORK = 10**8, 4 * 10**9  # where drawing more stops, in draws and in rows times draws
 # No hit in n draws bounds a probability by 3 / n with 95% confidence, as a standard error of 1.5 / n would.
-_UNSEEN_DRAWS = 1.5
+UNSEEN_DRAWS = 1.5
 
 Job = tuple[System, Query]
 
@@ -215,7 +216,7 @@ def _exactly(query: Query, terms: list[float], seed: int) -> Estimate:
 def _propagated(query: Query, terms: Measured, is_whole: Sequence[bool], seed: int) -> Estimate:
     """The delta method."""
     # What one more draw of a kind not yet seen could add. It matters only where hardly any draw differs from the rest.
-    unseen, is_lumpy = _UNSEEN_DRAWS / terms.hits, np.array(is_whole) | (np.diag(terms.covariance) <= 0)
+    unseen, is_lumpy = UNSEEN_DRAWS / terms.hits, np.array(is_whole) | (np.diag(terms.covariance) <= 0)
 
     def with_error(expr: Expr) -> tuple[float, float]:
         value = float(_value(expr, terms.values))

@@ -8,7 +8,7 @@ import numpy as np
 from scm.equations.expressions import Var
 from scm.equations.system import System
 from scm.errors import SCMError, listing
-from scm.graph.reachability import reach
+from scm.graph.reachability import components
 from scm.inference.constraints import Constraint, mentioned
 from scm.inference.elimination import NotExact
 from scm.inference.exact import PATIENT, Exact, Posterior, in_chunks
@@ -53,11 +53,8 @@ def independent_parts(system: System, constraints: Sequence[Constraint]) -> list
             if parent not in seen:
                 links[name].append(parent)
                 links[parent].append(name)
-    groups, placed = [[name for name in seen if name not in links]], set[str]()
-    for name in seen:
-        if name in links and name not in placed:
-            groups.append(list(reach([name], links.__getitem__)))
-            placed.update(groups[-1])
+    groups = [[name for name in seen if name not in links]]
+    groups += components([name for name in seen if name in links], links.__getitem__)
     parts = []
     for group in filter(None, groups):
         outside = {parent for name in group for parent in system.equations[name].parents}.difference(group)

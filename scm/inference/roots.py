@@ -31,7 +31,7 @@ class Root:
     gives_slope: bool = False
 
     name = "the noise"
-    is_distribution = is_quantile = has_steps = False
+    is_distribution = has_steps = False
     keywords = ()
     integer_range = None
     failure = "evidence on it cannot be solved for its noise, since it does not steadily rise or fall with that noise"
