@@ -87,7 +87,7 @@ def with_regime(system: System, name: str, options: Any) -> System:
             equations[regime] = Equation(choice, states)
             equation = old.fixed_at(lookup(exprs, (len(states),), [Var(regime)]))
         equations[other] = equation
-    return System(equations, system.params)
+    return System(equations, system.params, system.history)
 
 
 @dataclass(frozen=True)

@@ -182,3 +182,17 @@ def test_nuts_and_svi_run():
         jax.random.key(0), 1500, LINE.sample(500, seed=0), progress_bar=False
     )
     assert float(guide.median(result.params)["b"]) == pytest.approx(2, abs=0.15)
+
+
+def test_a_sample_under_regimes_still_names_the_earlier_interventions():
+    natural = LINE.sample(500, seed=1)[["X", "Y"]]
+    forced = LINE.do(Y=50).with_regimes(X=[0]).sample(500, seed=0)[["X", "Y"]]
+    slope, intercept = np.polyfit(natural.X, natural.Y, 1)
+    fitted = LINE.fit([natural, forced]).params
+    assert (fitted["a"], fitted["b"]) == pytest.approx((intercept, slope), rel=1e-5)
+
+
+@pytest.mark.parametrize("value", [1.5, [1.5, 2], jax.numpy.array([2, 1.5])])
+def test_the_export_refuses_a_fraction_for_a_count(value):
+    with pytest.raises(scm.SCMError, match=r"X takes whole numbers, but the data hold 1\.5"):
+        scm.parse("X ~ Poisson(3)").to_numpyro()({"X": value})

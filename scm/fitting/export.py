@@ -30,6 +30,7 @@ def numpyro_model(system: System, priors: Mapping[str, Any]) -> Callable[..., di
     def model(data: Any = None, n: int | None = None) -> dict[str, Any]:
         """`data` is observed. With a table, or with `n`, the variables lie in the plate "unit"."""
         seen = _observations(system, data)
+        _require_whole(system, seen)
         size = max((len(value) for value in seen.values() if jnp.ndim(value)), default=n)
         values = {
             name: numpyro.sample(name, priors[name]) if name in priors else numpyro.param(name, value)
@@ -73,6 +74,15 @@ def _observations(system: System, data: Any) -> dict[str, Any]:
             f"{name} has missing or infinite cells, which a NumPyro site cannot take. Drop those rows, or use fit()"
         )
     return columns
+
+
+def _require_whole(system: System, seen: Mapping[str, Any]) -> None:
+    """A cast to integers would drop the fractions. Traced values cannot be read."""
+    for name, value in seen.items():
+        if system.ranges[name] and not isinstance(value, jax.core.Tracer):
+            cells = np.ravel(np.asarray(value, float))
+            if (fractions := cells[cells != np.floor(cells)]).size:
+                raise SCMError(f"{name} takes whole numbers, but the data hold {fractions[0]:g}")
 
 
 def _merged(node: Expr) -> Expr:
