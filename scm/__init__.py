@@ -7,8 +7,9 @@ from scm.errors import SCMError
 from scm.graph import Graph, MixedGraph
 
 if TYPE_CHECKING:
-    from scm import metrics, synthetic
+    from scm import discover, metrics, synthetic
     from scm.adjustment import Adjustment
+    from scm.benchmarking import benchmark, plot_benchmark
     from scm.comparison import Comparison
     from scm.datasets import to_arviz, to_pandas
     from scm.graph.reading import load_graph, parse_graph
@@ -26,6 +27,8 @@ __all__ = [
     "MixedGraph",
     "Model",
     "SCMError",
+    "benchmark",
+    "discover",
     "equation",
     "example",
     "load",
@@ -33,6 +36,7 @@ __all__ = [
     "metrics",
     "parse",
     "parse_graph",
+    "plot_benchmark",
     "shift",
     "sweep",
     "synthetic",
@@ -47,6 +51,7 @@ _HOMES = {
     "Estimate": "inference.estimate",
     "Model": "model",
     "equation": "tracing.functions",
+    **dict.fromkeys(["benchmark", "plot_benchmark"], "benchmarking"),
     **dict.fromkeys(["example", "load", "parse"], "loading"),
     **dict.fromkeys(["load_graph", "parse_graph"], "graph.reading"),
     **dict.fromkeys(["shift", "sweep"], "interventions"),
@@ -55,7 +60,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("metrics", "synthetic"):
+    if name in ("discover", "metrics", "synthetic"):
         return importlib.import_module(f"scm.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'scm' has no attribute {name!r}")

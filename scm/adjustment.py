@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from scm import limits
-from scm.engine import noise
+from scm.arguments import stream_key
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn
 from scm.equations.expressions import Const, Param, Var, negated, op
@@ -186,7 +186,7 @@ class _Formula:
         plan = Plan(self._system, self._z, np.dtype(float))
         while done < n and not (effort.may_draw_more and sum(a.work for a in self._abductions.values()) > _MOST_WORK):
             count, stream = min(n - done, max(256, done), 2**15), ["adjustment", done]
-            parts.append(self._contrasts(drawn(plan, noise.key(effort.seed, [*stream, "strata"]), count), stream))
+            parts.append(self._contrasts(drawn(plan, stream_key(effort.seed, [*stream, "strata"]), count), stream))
             done += count
         contrasts = np.concatenate(parts)
         unseen = UNSEEN_DRAWS / done * (self._system.ranges[self._y] is not None)

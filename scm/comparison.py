@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from scm import limits
-from scm.engine import noise
+from scm.arguments import stream_key
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn
 from scm.equations.expressions import Const, Expr, Param, Var, op
@@ -158,7 +158,7 @@ def _with_distributions(
     """Adds both distributions' quantiles, and the Wasserstein distance between them."""
     n, is_seen = _BATCHES * max(2, min(effort.n, _DISTRIBUTION_DRAWS) // _BATCHES), data.seen.notnull().values
     distinct = list(dict.fromkeys(copies))
-    done = drawn(Plan(joint, distinct, np.dtype(float)), noise.key(effort.seed), n)[[*map(distinct.index, copies)]]
+    done = drawn(Plan(joint, distinct, np.dtype(float)), stream_key(effort.seed), n)[[*map(distinct.index, copies)]]
     seen = np.full_like(done, np.nan)
     if is_seen.any():
         pattern = complete_pattern(joint, [x], np.array([settings], float)[:, is_seen])
@@ -192,7 +192,7 @@ def _settings(system: System, x: str, values: Iterable[Any] | None, seed: int) -
 
 def _grid(system: System, x: str, seed: int) -> list[float]:
     """Values that the treatment does take, across the middle 95% of it."""
-    (draws,) = drawn(Plan(system, [x], np.dtype(float)), noise.key(seed), _DISTRIBUTION_DRAWS)
+    (draws,) = drawn(Plan(system, [x], np.dtype(float)), stream_key(seed), _DISTRIBUTION_DRAWS)
     grid = np.unique(np.quantile(draws, np.linspace(0.025, 0.975, _GRID_POINTS), method="inverted_cdf")).tolist()
     if system.ranges[x]:
         is_short = grid[-1] - grid[0] < _GRID_POINTS

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scm import limits
+from scm.arguments import plain
 from scm.equations.expressions import Const, Draw, Expr, Var, lookup, op
 from scm.equations.families import FAMILIES
 from scm.equations.labels import States, as_states
 from scm.equations.queries import fixed_value
-from scm.equations.system import Declaration, Equation, Scope, System, plain
+from scm.equations.system import Declaration, Equation, Scope, System
 from scm.errors import SCMError
 from scm.tracing.functions import declaration
 

@@ -13,9 +13,9 @@ import xarray as xr
 
 from scm import asking
 from scm.adjustment import Adjustment, check_adjustment
+from scm.arguments import checked_seed, stream_key
 from scm.comparison import Comparison, compare
 from scm.datasets import as_dataset
-from scm.engine import noise
 from scm.engine.pure import PureSampler, pure_sampler
 from scm.engine.runner import current_device
 from scm.engine.sampling import Sampler, checked_count, checked_dtype
@@ -121,10 +121,10 @@ class Model:
 
         With `given`, they are unweighted draws from among the units that have those values.
         """
-        n, seed, stream = checked_count(n), noise.checked_seed(seed), noise.checked_seed(stream or 0, "stream")
+        n, seed, stream = checked_count(n), checked_seed(seed), checked_seed(stream or 0, "stream")
         names = self._observed if variables is None else self._chosen(variables)
         if given is None or (isinstance(given, dict) and not given):
-            columns = self._samplers(names, checked_dtype(dtype), current_device())(noise.key(seed, stream), n)
+            columns = self._samplers(names, checked_dtype(dtype), current_device())(stream_key(seed, stream), n)
         else:
             columns = asking.sample_given(self._arms, names, given, n, seed, stream, checked_dtype(dtype))
         states = [self._first.equations[name].states for name in names]
@@ -172,7 +172,7 @@ class Model:
         key = names, [system.history for system in arms.systems], current_device()
         if (kept := self.__dict__.get("_twins")) is None or kept[0] != key:
             kept = self.__dict__["_twins"] = key, asking.Twins(actual, arms.systems, names)
-        return asking.counterfactual(kept[1], arms, evidence, count, noise.checked_seed(seed))
+        return asking.counterfactual(kept[1], arms, evidence, count, checked_seed(seed))
 
     def log_prob(self, data: Any) -> xr.DataArray | float:
         """The log density of each row. Variables and cells that are missing are summed or integrated out exactly."""
@@ -256,7 +256,7 @@ class Model:
         if only is not None:
             raise SCMError("with priors, fit estimates just what has a prior, so it takes no only=")
         return fits.posterior(
-            system, data, priors, checked_count(draws, 4), checked_count(chains, 1), noise.checked_seed(seed)
+            system, data, priors, checked_count(draws, 4), checked_count(chains, 1), checked_seed(seed)
         )
 
     def with_posterior(self, posterior: xr.Dataset, draws: int = 200) -> Model:
@@ -268,11 +268,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the equations as text, which `scm.load` reads back as the same model with the same noise."""
-        system = self._only("save")
-        for name, equation in system.equations.items():
-            if any(isinstance(node, Call) and not node.kernel.is_distribution for node in walk(equation.expr)):
-                raise SCMError(f"the equation of {name} holds Python code that has no form as text. Pickle the model")
-        write_text(Path(path), f"{_FORMAT_LINE}\n{Printer(system).model()}\n")
+        write_text(Path(path), self._as_text())
 
     def __repr__(self) -> str:
         sweeps = [
@@ -314,6 +310,13 @@ class Model:
         systems = self._arms.systems
         return functools.lru_cache(4)(lambda names, dtype, device: Sampler(systems, names, dtype))
 
+    def _as_text(self) -> str:
+        system = self._only("save")
+        for name, equation in system.equations.items():
+            if any(isinstance(node, Call) and not node.kernel.is_distribution for node in walk(equation.expr)):
+                raise SCMError(f"the equation of {name} holds Python code that has no form as text. Pickle the model")
+        return f"{_FORMAT_LINE}\n{Printer(system).model()}\n"
+
     def _chosen(self, variables: Iterable[str]) -> tuple[str, ...]:
         names = _names(variables)
         if not names:
@@ -335,9 +338,7 @@ def model_of(content: Arms | System) -> Model:
 
 
 def _effort(n: int | None, seed: int | None, method: str) -> Effort:
-    return Effort(
-        checked_count(DEFAULT_DRAWS if n is None else n, least=1), noise.checked_seed(seed), method, n is None
-    )
+    return Effort(checked_count(DEFAULT_DRAWS if n is None else n, least=1), checked_seed(seed), method, n is None)
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

@@ -26,9 +26,22 @@ def kind_of(path: Path) -> tuple[str, bool]:
     return Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
 
 
-def read(path: Path, parse: Callable[[bytes], Content]) -> Content:
-    """Any error gets the file's name."""
+@contextlib.contextmanager
+def naming(path: Path, *others: type[Exception]) -> Iterator[None]:
+    """An error in reading becomes an SCMError with the file's name."""
+    expected = (OSError, EOFError, zlib.error, SCMError, *others)
     try:
+        yield
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SCMError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8") from None
+    except expected as error:
+        message = str(getattr(error, "strerror", None) or error).strip()
+        raise SCMError(f"{path}: {message if isinstance(error, SCMError) else message.splitlines()[0]}") from None
+
+
+def read(path: Path, parse: Callable[[bytes], Content]) -> Content:
+    with naming(path):
         with (gzip.open if kind_of(path)[1] else open)(path, "rb") as file:
             content = file.read(limits.FILE_BYTES + 1)
         if len(content) > limits.FILE_BYTES:
@@ -36,11 +49,6 @@ def read(path: Path, parse: Callable[[bytes], Content]) -> Content:
                 f"a file may hold {limits.FILE_BYTES // 2**20} MiB, unzipped. Build a larger model in Python"
             )
         return parse(content)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise SCMError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8") from None
-    except (OSError, EOFError, zlib.error, SCMError) as error:
-        raise SCMError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def write(path: Path, text: str) -> None:

@@ -12,6 +12,7 @@ from numpyro import distributions as dist
 from scipy import stats
 
 import scm
+from scm.arguments import stream_key
 from scm.engine import noise, runner
 
 LINES = ["Z ~ Normal(0, 1)", "X ~ Bernoulli(logits=Z)", "K ~ Poisson(2 + X)", "Y = 2 * X + Z + Laplace(0, 1)"]
@@ -67,7 +68,7 @@ def test_noise_follows_the_documented_recipe():
 def test_draws_beyond_the_low_word_of_the_counter():
     plan = runner.Plan(scm.parse("U ~ Uniform(0, 1)")._first, ["U"], np.dtype("float64"))
     found, start = [], 2**33 - 1500
-    plan.stream(noise.key(5), start, start + 3000, lambda: lambda _, values: found.extend(values[0].tolist()))
+    plan.stream(stream_key(5), start, start + 3000, lambda: lambda _, values: found.extend(values[0].tolist()))
     np.testing.assert_allclose(found[::100], [documented_uniform(5, "U", start + i) for i in range(0, 3000, 100)])
 
 
@@ -85,7 +86,7 @@ def test_line_order_and_other_variables_change_nothing():
 @pytest.mark.parametrize("cores", [1, 3, 7])
 def test_threads_change_nothing(monkeypatch, cores):
     expected, estimate = MODEL.sample(500_000, seed=1), MODEL.query("Var[Y | Z > 2]", seed=1)
-    monkeypatch.setattr(runner, "cores", lambda: cores)
+    monkeypatch.setattr(runner.limits, "cores", lambda: cores)
     xr.testing.assert_identical(MODEL.sample(500_000, seed=1), expected)
     again = MODEL.query("Var[Y | Z > 2]", seed=1)
     assert (again.value, again.stderr) == pytest.approx((estimate.value, estimate.stderr), rel=1e-9)

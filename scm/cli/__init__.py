@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from scm.cli.discovery import benchmark, discover, generate
 from scm.cli.graphs import adjust, show
 from scm.cli.models import compare, query, sample
 from scm.errors import SCMError
@@ -15,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in sample, query, compare, adjust, show:
+for command in sample, query, compare, adjust, show, generate, discover, benchmark:
     app.command()(command)
 
 

@@ -18,6 +18,7 @@ Params = Annotated[list[str] | None, typer.Option("--param", help="A param's val
 Given = Annotated[list[str] | None, typer.Option("--given", help="Evidence: W=1 or smoke=yes.")]
 Method = Annotated[str, typer.Option(help="auto, exact or sample.")]
 Seed = Annotated[int | None, typer.Option(help="Fresh entropy if left out.")]
+Device = Annotated[str | None, typer.Option(help="cpu, gpu, gpu:1 and so on, or all.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
 
 

@@ -25,7 +25,10 @@ def progress(what: str) -> Any:
 
 
 def print_json(content: Any) -> None:
-    typer.echo(json.dumps(content, allow_nan=False))
+    try:
+        typer.echo(json.dumps(content, allow_nan=False))
+    except ValueError:  # JSON has no NaN, so it becomes null.
+        typer.echo(json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None)))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from scm.arguments import Words
 from scm.engine.lowering import largest_integer
-from scm.engine.noise import Words
 from scm.engine.runner import Line, Plan
 from scm.equations.expressions import Call, Const, Draw, Expr, Law, Lookup, Op, Var, children, entries_of, op
 from scm.equations.system import Equation, System

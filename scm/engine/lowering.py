@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from scm.arguments import Words
 from scm.engine import noise, quantiles, shapes, tabulation
 from scm.engine.rows import ZERO, Noise, Row, Sum, Table, Value, is_number, padded, reading
 from scm.equations.expressions import Address, Call, Column, Const, Draw, Expr, Law, Lookup, Op, Param, Var, as_table
@@ -85,7 +86,7 @@ def lower(
     return Lowered(table.rows, outputs, check != ZERO, is_tables)
 
 
-def _words(source: int | Address) -> noise.Words:
+def _words(source: int | Address) -> Words:
     return (-1, source) if isinstance(source, int) else noise.address(*source)
 
 
@@ -231,7 +232,7 @@ class _Lowering:
             self._sure = row
         return row
 
-    def _from_table(self, address: noise.Words, indices: Sequence[Expr], probs: np.ndarray) -> Row:
+    def _from_table(self, address: Words, indices: Sequence[Expr], probs: np.ndarray) -> Row:
         sizes, self.has_tables = probs.shape[:-1], True
         if not indices and len(probs) <= shapes.COUNTED_THRESHOLDS + 1:
             # Reading so small a table would cost more than the noise does.
@@ -258,7 +259,7 @@ class _Lowering:
 
     def _search(
         self,
-        address: noise.Words,
+        address: Words,
         indices: Sequence[Expr],
         sizes: Sequence[int],
         steps: int,

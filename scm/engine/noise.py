@@ -4,10 +4,6 @@ A uniform u is held as `u if u < 1/2 else u - 1`, so that both tails keep their 
 """
 
 import functools
-import hashlib
-import json
-import numbers
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,41 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from scm.arguments import Words, digest, words
 from scm.engine import special
-from scm.equations.system import plain
-from scm.errors import SCMError
-
-Words = tuple[int, int]
 
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 
 
-def words(value: int) -> Words:
-    return value >> 32, value & 0xFFFFFFFF
-
-
-def _digest(*parts: object) -> int:
-    return int.from_bytes(hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest(), "big")
-
-
 @functools.lru_cache(4096)
 def address(owner: str, term: str) -> Words:
-    return words(_digest(owner, term))
-
-
-def checked_seed(seed: object, what: str = "seed") -> int:
-    """The seed that was given, or fresh entropy."""
-    if (seed := plain(seed)) is None:
-        return secrets.randbits(63)
-    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**64:
-        raise SCMError(f"{what} must be a whole number from 0 to 2^64 - 1, but got {seed!r}")
-    return int(seed)
-
-
-def key(seed: int, stream: object = 0) -> Words:
-    """In stream 0 these are the words of jax.random.key(seed)."""
-    return words(seed ^ (_digest(stream) if stream else 0))
+    return words(digest(owner, term))
 
 
 def philox(counter: Sequence[Any], key: Sequence[Any]) -> list[jax.Array]:
@@ -72,10 +43,14 @@ def philox(counter: Sequence[Any], key: Sequence[Any]) -> list[jax.Array]:
 
 
 def uniforms(key: Sequence[Any], address: Sequence[Any], first_pair: Sequence[Any], size: int, dtype: Any) -> jax.Array:
-    """An even number of consecutive draws. Draws 2i and 2i + 1 take the two halves of counter i."""
+    """An even number of consecutive draws. Draws 2i and 2i + 1 take the two halves of counter i.
+
+    Where the key and the first pair are columns, each of their rows gives an equal share of the draws.
+    """
     lane = jax.dtypes.canonicalize_dtype(np.uint64)
     high, low = first_pair
-    a, b, c, d = philox([jnp.asarray(low, lane) + lax.iota(lane, size // 2), high, address[1], address[0]], key)
+    pairs = jnp.asarray(low, lane) + lax.iota(lane, size // 2 // jnp.size(low))
+    a, b, c, d = (word.ravel() for word in philox([pairs, high, address[1], address[0]], key))
     # XLA has no loop with two outputs on a CPU. Selecting along a new axis gets one: LLVM shares the rounds.
     is_even = lax.broadcasted_iota(np.int32, (size // 2, 2), 1) == 0
     pairs = jnp.where(is_even, _centred(a, b, dtype)[:, None], _centred(c, d, dtype)[:, None])

@@ -5,18 +5,20 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from scm.arguments import Words, words
 from scm.engine import layout, noise, shapes
 from scm.engine.rows import Noise
 from scm.engine.shapes import Shape
 
 _KEPT_PROGRAMS = 64
+_HEAD = 7
 _LEAST = 2**12, 2**15, 2**16  # rows, slots and numbers: room for most models in one program
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -83,9 +85,27 @@ def _at(array: jax.Array, index: jax.Array) -> jax.Array:
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
-def header(key: noise.Words, start: int, rows: int, tiles: int, output_lines: int) -> np.ndarray:
+class Streams(NamedTuple):
+    """Many streams as one run, in which each takes `period` places, and the first few of those are `wanted`."""
+
+    keys: np.ndarray
+    wanted: int
+    period: int
+
+    def draw(self, place: int) -> tuple[Words, int]:
+        return tuple(self.keys[place // self.period].tolist()), place % self.period
+
+
+def header(frame: "Frame", key: Words | Streams, start: int, rows: int, tiles: int, output_lines: int) -> np.ndarray:
     """What differs between calls. `start`, the first draw, is a multiple of the block."""
-    return np.array([*key, *noise.words(start // 2), rows, tiles, output_lines], np.uint32)
+    if not frame.span:
+        return np.array([*key, *words(start // 2), rows, tiles, output_lines], np.uint32)
+    keys, _, period = key if isinstance(key, Streams) else (np.array([key]), 0, 2**62)
+    head = np.zeros(_HEAD + 4 * frame.capacity * frame.block // frame.span, np.uint32)
+    streams, draws = np.divmod(np.arange(start, start + tiles * frame.block, frame.span), period)
+    head[4:_HEAD], spans = (rows, tiles, output_lines), head[_HEAD:].reshape(-1, 4)[: len(draws)]
+    spans[:, :2], spans[:, 2], spans[:, 3] = keys.take(streams, 0, mode="clip"), draws >> 33, draws >> 1
+    return head
 
 
 def _run(
@@ -97,13 +117,15 @@ def _run(
     head: jax.Array,
     feed: Any = None,
 ) -> jax.Array:
-    key, high, low = (head[0], head[1]), head[2], head[3]
-    rows, tiles, output_lines = head[4:].astype(np.int32)
+    rows, tiles, output_lines = head[4:_HEAD].astype(np.int32)
     blank = jax.ShapeDtypeStruct(state.shape[1:], state.dtype)
 
     def run_tile(tile: jax.Array, state: jax.Array) -> jax.Array:
-        pair = low + tile.astype(np.uint32) * np.uint32(state.shape[1] // 2)
-        first_pair = high + (pair < low).astype(np.uint32), pair
+        if len(head) > _HEAD:
+            *key, high, pair = _at(head[_HEAD:].reshape(len(state), -1, 4), tile).T[..., None]
+        else:
+            key, pair = [head[0], head[1]], head[3] + tile.astype(np.uint32) * np.uint32(state.shape[1] // 2)
+            high = head[2] + (pair < head[3]).astype(np.uint32)
 
         def line_of(line: jax.Array) -> jax.Array:
             return jnp.where(line < output_lines, line + tile, line)
@@ -115,7 +137,7 @@ def _run(
                 return _at(state, line_of(_at(slots, row[layout.SLOTS] + number))).astype(pool.dtype)
 
             value = compute_row(
-                branches, row, slot, pool, key, first_pair, blank, lambda i: _at(feed, i * tiles + tile)
+                branches, row, slot, pool, key, (high, pair), blank, lambda i: _at(feed, i * tiles + tile)
             )
             target = line_of(row[layout.TARGET])
             return lax.dynamic_update_index_in_dim(state, value, target, 0, allow_negative_indices=False)
@@ -127,7 +149,10 @@ def _run(
 
 @dataclass(frozen=True)
 class Frame:
-    """What fixes the state, and so must be equal for a program to be reused."""
+    """What fixes the state, and so must be equal for a program to be reused.
+
+    With a `span`, each run of that many draws may belong to another stream.
+    """
 
     capacity: int
     block: int
@@ -135,6 +160,7 @@ class Frame:
     dtype: np.dtype
     device: Any
     is_cpu: bool
+    span: int
 
 
 @dataclass(frozen=True)
@@ -177,7 +203,7 @@ def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program
             placed((sizes[0], layout.ADDRESS + 2), np.int32),
             placed((sizes[1],), np.int32),
             placed((sizes[2],), frame.dtype),
-            placed(header((0, 0), 0, 0, 0, 0).shape, np.uint32),
+            placed(header(frame, (0, 0), 0, 0, 0, 0).shape, np.uint32),
             *[placed((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
         )
         options = dict(_CPU_OPTIONS) if frame.is_cpu else {}

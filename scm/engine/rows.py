@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from scm.arguments import Words
 from scm.engine import shapes
-from scm.engine.noise import Words
 from scm.engine.shapes import NUMBER, SLOT, Shape
 
 ZERO = -1  # the slot that always holds zeros

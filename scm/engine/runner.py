@@ -2,27 +2,26 @@
 
 import collections
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from scm import limits
+from scm.arguments import Words
 from scm.engine import program
 from scm.engine.layout import Layout
 from scm.engine.lowering import NO_FEED, Feed, lower
-from scm.engine.noise import Words
-from scm.engine.program import Branches, Frame
+from scm.engine.program import Branches, Frame, Streams
 from scm.equations.system import System
+from scm.threads import in_threads
 
 Consumer = TypeVar("Consumer", bound=Callable[[int, np.ndarray], None])
 
 _CPU_BLOCK = 1024
-_LEAST_LINES = 256
+_LEAST_LINES, _LEAST_SPAN = 256, 128
 _CPU_STATE_VALUES, _DEVICE_STATE_VALUES = 2**22, 2**24
 _THREAD_WORK = 2**18  # rows times draws that make a thread worth starting
 _BATCH_WORK = 2**19  # rows times draws in one call: enough to hide the call's own cost
@@ -36,10 +35,6 @@ class Fault(Exception):
 
     def __init__(self, draw: int) -> None:
         self.draw = draw
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def current_device() -> Any:
@@ -62,7 +57,7 @@ class Line(NamedTuple):
 
 
 class Plan:
-    """Some variables of a system, ready to be drawn."""
+    """Some variables of a system, ready to be drawn: in one stream, or in many of `per_stream` draws each."""
 
     def __init__(
         self,
@@ -71,6 +66,7 @@ class Plan:
         dtype: np.dtype,
         feed: Feed = NO_FEED,
         raises: bool = True,
+        per_stream: int = 0,
     ) -> None:
         self.system, self.names, self.dtype, self.feed = system, list(names), dtype, feed
         lowered = lower(system, names, dtype, feed=feed)
@@ -80,7 +76,8 @@ class Plan:
             len(lowered.outputs),
             lowered.is_checked and raises,
         )
-        self._frame = frame = _frame(layout, dtype, len(feed.lines))
+        self._frame = frame = _frame(layout, dtype, len(feed.lines), per_stream)
+        self.period = -(-per_stream // frame.span) * frame.span if per_stream else 0
         branches = Branches(layout.shapes, layout.noises)
         compiled = program.program_for(branches.with_feed() if feed.is_coming else branches, frame, layout.sizes)
         self._run, self._tiles = compiled.run, layout.most_tiles(frame.capacity)
@@ -92,38 +89,21 @@ class Plan:
             self._arrays = jax.device_put(arrays, frame.device)
 
     def stream(
-        self, key: Words, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
+        self, key: Words | Streams, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
     ) -> list[Consumer]:
         """Hand draws `start` to `stop` to a new consumer on each thread, and return those in their draws' order.
 
         A consumer is called with the index of a batch's first draw and a line of values for each name. The values
-        are valid only during the call.
+        are valid only during the call. A caller of many streams has threads of its own, so those take one.
         """
         block = self._frame.block
         first, last = start // block, -(-stop // block)
         is_worth = (last - first) * block * self.rows // _THREAD_WORK if self._frame.is_cpu else 1
-        workers = max(1, min(is_worth, last - first, cores()))
+        workers = max(1, min(is_worth, last - first, 1 if self.period else limits.cores()))
         cuts = [start, *((first + (last - first) * i // workers) * block for i in range(1, workers)), stop]
         consumers, halt = [consumer() for _ in range(workers)], threading.Event()
-
-        def work(worker: int) -> None:
-            try:
-                self._work(key, cuts[worker], cuts[worker + 1], consumers[worker], halt, feed)
-            except BaseException:
-                halt.set()
-                raise
-
-        if workers == 1:
-            work(0)
-            return consumers
-        with ThreadPoolExecutor(workers - 1) as threads:
-            try:
-                others = [threads.submit(work, worker) for worker in range(1, workers)]
-                work(0)
-                for other in others:
-                    other.result()
-            finally:
-                halt.set()
+        work = lambda at: self._work(key, cuts[at], cuts[at + 1], consumers[at], halt, feed)
+        in_threads(work, range(workers), workers, halt)
         return consumers
 
     def unit(self, key: Words, draw: int, feed: Sequence[Line] = ()) -> list[float]:
@@ -134,7 +114,7 @@ class Plan:
 
     def _work(
         self,
-        key: Words,
+        key: Words | Streams,
         start: int,
         stop: int,
         consume: Callable[[int, np.ndarray], None],
@@ -151,17 +131,19 @@ class Plan:
                 begin, end = max(start, at), min(stop, at + tiles * block)
                 values = self._batch(state, key, at, end, feed)[:, begin - at : end - at]
                 if self._is_checked and values[-1].max() != 0:
-                    raise Fault(begin + int(np.isnan(values[-1]).argmax()))
+                    for draw in (begin + np.flatnonzero(values[-1])).tolist():
+                        if not isinstance(key, Streams) or draw % key.period < key.wanted:
+                            raise Fault(draw)
                 consume(begin, values[: len(self.names)])
                 del values  # A view would keep the next call from reusing the state's memory.
 
-    def _batch(self, state: list[Any], key: Words, start: int, stop: int, feed: Sequence[Line]) -> np.ndarray:
+    def _batch(self, state: list[Any], key: Words | Streams, start: int, stop: int, feed: Sequence[Line]) -> np.ndarray:
         lines, tiles = self._outputs * self._tiles, -((start - stop) // self._frame.block)
         if self._is_fed:
             state[1:] = state[1:] or [_aligned(self._frame)]
             for room, line in zip(state[1][: len(feed) * tiles].reshape(-1, tiles * self._frame.block), feed):
                 room[: stop - start] = line.between(start, stop)
-        head = program.header(key, start, self.rows, tiles, lines)
+        head = program.header(self._frame, key, start, self.rows, tiles, lines)
         state[0] = self._run(state[0], *self._arrays, head, *state[1:])
         outputs = np.asarray(state[0] if self._frame.is_cpu else state[0][:lines])
         return outputs[:lines].reshape(self._outputs, -1)
@@ -196,11 +178,13 @@ def _is_cpu(device: Any) -> bool:
     return device.platform == "cpu"
 
 
-def _frame(layout: Layout, dtype: np.dtype, fed: int) -> Frame:
+def _frame(layout: Layout, dtype: np.dtype, fed: int, per_stream: int) -> Frame:
     device = current_device()
     capacity = max(_LEAST_LINES, 1 << (max(layout.width, fed) + 8).bit_length())
     is_cpu = _is_cpu(device)
     block = max(128, min(_CPU_BLOCK, _CPU_STATE_VALUES // capacity) if is_cpu else _DEVICE_STATE_VALUES // capacity)
     limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")
     # Narrow lines stay in cache longer.
-    return Frame(capacity, block, np.dtype("float32") if layout.lowered.is_tables else dtype, dtype, device, is_cpu)
+    storage = np.dtype("float32") if layout.lowered.is_tables else dtype
+    span = per_stream and min(block, max(_LEAST_SPAN, 1 << (per_stream - 1).bit_length()))
+    return Frame(capacity, block, storage, dtype, device, is_cpu, span)

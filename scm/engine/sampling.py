@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from scm import limits
+from scm.arguments import Words, checked_whole
 from scm.engine.diagnosis import diagnose
-from scm.engine.noise import Words
+from scm.engine.program import Streams
 from scm.engine.runner import Consumer, Fault, Line, Plan
 from scm.equations.ranges import within
-from scm.equations.system import System, plain
+from scm.equations.system import System
 from scm.equations.worlds import Worlds
 from scm.errors import SCMError
 
@@ -19,10 +20,7 @@ MERGED_EQUATIONS, _MERGED_OUTPUTS = 20_000, 200
 
 
 def checked_count(n: Any, least: int = 0) -> int:
-    count: Any = plain(n)
-    if type(count) not in (int, float) or not least <= count <= limits.DRAWS or count % 1:
-        raise SCMError(f"n must be a whole number from {least} to {limits.DRAWS:.0e}, but got {n!r}")
-    return int(count)
+    return checked_whole("n", n, least, limits.DRAWS)
 
 
 def checked_dtype(dtype: Any) -> np.dtype:
@@ -40,21 +38,28 @@ def stored_type(systems: Sequence[System], name: str, dtype: np.dtype) -> np.dty
 
 
 def stream(
-    plan: Plan, key: Words, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
+    plan: Plan, key: Words | Streams, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
 ) -> list[Consumer]:
     try:
         return plan.stream(key, start, stop, consumer, feed)
     except Fault as fault:
         draw = fault.draw
-    raise diagnose(plan, key, draw, feed)
+    raise diagnose(plan, *(key.draw(draw) if isinstance(key, Streams) else (key, draw)), feed)
 
 
-def drawn(plan: Plan, key: Words, n: int, feed: Sequence[Line] = ()) -> np.ndarray:
+def drawn(plan: Plan, key: Words | Streams, n: int, feed: Sequence[Line] = ()) -> np.ndarray:
     """A line of `n` draws for each of the plan's variables."""
     limits.require_memory(len(plan.names) * n * plan.dtype.itemsize, f"a sample of {n:,} draws")
     lines = np.empty((len(plan.names), n), plan.dtype)
     stream(plan, key, 0, n, lambda: functools.partial(_store, [lines]), feed)
     return lines
+
+
+def drawn_in_streams(plan: Plan, keys: np.ndarray, n: int) -> np.ndarray:
+    """By variable, stream and draw."""
+    return drawn(plan, Streams(keys, n, plan.period), len(keys) * plan.period).reshape(-1, len(keys), plan.period)[
+        ..., :n
+    ]
 
 
 class Sampler:

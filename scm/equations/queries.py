@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from scm.arguments import plain
 from scm.equations.evaluation import numbers as numbers_of
 from scm.equations.expressions import Const, Expr, Param, rewrite
 from scm.equations.labels import States, position_of
 from scm.equations.ranges import Range
-from scm.equations.system import System, plain
+from scm.equations.system import System
 from scm.errors import SCMError
 
 

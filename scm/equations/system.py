@@ -12,6 +12,7 @@ from itertools import count
 import numpy as np
 
 from scm import limits
+from scm.arguments import plain
 from scm.equations.expressions import Const, Draw, Expr, Param, Var, as_table, rewrite, variables_in, walk
 from scm.equations.labels import States
 from scm.equations.ranges import Range, range_of
@@ -255,9 +256,3 @@ def _checked_params(values: Mapping[str, object]) -> dict[str, float]:
             raise SCMError(f"param {name} must be one finite number, but got {value!r}")
         checked[name] = float(number)
     return checked
-
-
-def plain(value: object) -> object:
-    """A NumPy or JAX scalar as a Python one; anything else as it is."""
-    is_scalar = getattr(value, "shape", None) == () and isinstance(getattr(value, "dtype", None), np.dtype)
-    return np.asarray(value).item() if is_scalar else value

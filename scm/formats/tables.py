@@ -32,7 +32,9 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 
 def write_csv(frame: pd.DataFrame, sink: Any, delimiter: str = ",") -> None:
     columns = [
-        pyarrow.array(column.cat.rename_categories(as_cell) if column.dtype == "category" else column)
+        pyarrow.array(
+            column if column.dtype.kind in "biuf" else column.astype("category").cat.rename_categories(as_cell)
+        )
         for _, column in frame.items()
     ]
     table = pyarrow.table(columns, names=[as_cell(name) for name in frame.columns])

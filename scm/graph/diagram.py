@@ -255,9 +255,7 @@ class Graph(MixedGraph):
 
     def _aligned(self, other: "Graph") -> "Graph":
         """The other's projection, with its nodes in this one's order."""
-        if not isinstance(other, Graph):
-            raise SCMError(f"expected a Graph, such as model.graph, but got {type(other).__name__}")
-        nodes, projected = self._named(sorted(self._observed)), other.project()
+        nodes, projected = self._named(sorted(self._observed)), require_graph(other).project()
         if odd := set(nodes) ^ set(projected.nodes):
             raise SCMError(f"the graphs must have the same observed nodes, but only one has {listing(sorted(odd))}")
         return Graph(projected.edges, nodes)
@@ -338,6 +336,12 @@ class Graph(MixedGraph):
         size, parents = len(self.nodes), self._dag.parents
         arrows = ["<->" if a >= size else "->" if a in parents[b] else "<-" for a, b in pairwise(numbers) if b < size]
         return Path(tuple(self._named(numbers)), tuple(arrows))
+
+
+def require_graph(graph: Any) -> Graph:
+    if not isinstance(graph, Graph):
+        raise SCMError(f"expected a Graph, such as model.graph, but got {type(graph).__name__}")
+    return graph
 
 
 _ADJUSTS = "gives the effect of {} on {} by adjustment"

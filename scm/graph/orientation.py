@@ -53,7 +53,7 @@ class Marks:
                 return has_changed
 
 
-def apply_meek_rules(marks: Marks) -> None:
+def apply_meek_rules(marks: Marks, is_allowed: Callable[[int, int], bool] = lambda a, b: True) -> None:
     at = marks.at
 
     def orient(a: int, b: int) -> bool:
@@ -65,15 +65,15 @@ def apply_meek_rules(marks: Marks) -> None:
             or any(d not in at[c] for c, d in combinations(beside & into_b, 2))
             or any(c not in at[b] for d in into_b & at[a].keys() for c in marks.parents(d) & beside)
         )
-        if is_forced:
+        if is_forced and is_allowed(a, b):
             at[a][b] = HEAD
-        return is_forced
+        return at[a][b] == HEAD
 
     marks.settle(lambda a, b: at[a][b] == at[b][a] == TAIL, orient)
 
 
-def apply_ancestral_rules(marks: Marks, is_collider: IsCollider) -> None:
-    """Rules 1 to 4 and 8 to 10, which are complete where there is no selection."""
+def apply_ancestral_rules(marks: Marks, is_collider: IsCollider, has_selection: bool = False) -> None:
+    """All ten rules, or without selection just 1 to 4 and 8 to 10, which are then complete."""
     at = marks.at
 
     def heads(b: int, c: int) -> bool:
@@ -108,9 +108,34 @@ def apply_ancestral_rules(marks: Marks, is_collider: IsCollider) -> None:
             at[c][a] = TAIL
         return is_forced
 
-    marks.settle(lambda b, c: at[c][b] == CIRCLE, heads)
-    while marks.settle(lambda a, c: at[c][a] == CIRCLE and at[a][c] == HEAD, tails):
-        marks.settle(lambda b, c: at[c][b] == CIRCLE, heads)
+    def selected(b: int, c: int) -> bool:
+        """Rules 5 to 7, for the circle at b on its edge with c."""
+        if any(at[b][a] == TAIL and (at[a][b] == TAIL or a not in at[c]) for a in at[b] if a != c and at[a][b] != HEAD):
+            at[c][b] = TAIL
+        elif at[b][c] == CIRCLE:
+            for near, far in _circle_cycle(marks, b, c):
+                at[near][far] = at[far][near] = TAIL
+        return at[c][b] == TAIL
+
+    def is_circle(b: int, c: int) -> bool:
+        return at[c][b] == CIRCLE
+
+    marks.settle(is_circle, heads)
+    while (has_selection and marks.settle(is_circle, selected)) or marks.settle(
+        lambda a, c: is_circle(a, c) and at[a][c] == HEAD, tails
+    ):
+        marks.settle(is_circle, heads)
+
+
+def _circle_cycle(marks: Marks, a: int, b: int) -> list[tuple[int, int]]:
+    """The steps of a cycle through a o-o b that has only circles, and no shielded triple."""
+    at = marks.at
+
+    def onward(step: tuple[int, int]) -> list[tuple[int, int]]:
+        last, node = step
+        return [(node, c) for c in at[node] if c != last and c not in at[last] and at[node][c] == at[c][node] == CIRCLE]
+
+    return shortest([(a, b)], onward, {(d, a) for d in at[a] if d != b and d not in at[b]}) or []
 
 
 def _discriminating(marks: Marks, b: int, c: int) -> list[int] | None:

@@ -161,17 +161,24 @@ class Drawing:
                 ax.add_patch(patches.Polygon(corners, color=ink, linewidth=0.3, zorder=style["zorder"]))
 
     def save(self, path: pathlib.Path) -> None:
-        if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise SCMError(f"{path}: expected a name that ends in .png, .svg or .pdf")
-        figure = self.on(Figure())
-        with storage.replacing(path) as temporary:
-            figure.savefig(temporary, dpi=min(200, 6000 / figure.get_size_inches().max()))
+        require_picture(path)
+        save_figure(self.on(Figure()), path)
 
     def svg(self) -> str:
         text = io.StringIO()
         with rc_context({"svg.fonttype": "none"}):
             self.on(Figure()).savefig(text, format="svg", metadata={"Date": None})
         return text.getvalue()
+
+
+def require_picture(path: pathlib.Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise SCMError(f"{path}: expected a name that ends in .png, .svg or .pdf")
+
+
+def save_figure(figure: Figure, path: pathlib.Path) -> None:
+    with storage.replacing(path) as temporary:
+        figure.savefig(temporary, dpi=min(200, 6000 / figure.get_size_inches().max()))
 
 
 def _label(node: str) -> str:

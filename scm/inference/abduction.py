@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scm import limits
-from scm.engine import noise
+from scm.arguments import Words, stream_key
 from scm.engine.lowering import Feed
 from scm.engine.runner import Line, Plan
 from scm.engine.sampling import drawn
@@ -61,13 +61,13 @@ class Abduction:
         rows = len(columns[0]) if columns else 1
         limits.require_memory(8 * rows * n * (len(self._names) + len(self._addresses)), f"{rows * n:,} draws")
         if not self._is_weighted:
-            return self._unweighted(columns, n, noise.key(seed, stream))
+            return self._unweighted(columns, n, stream_key(seed, stream))
         if (lines := self.exact_draws(columns, n, seed, stream)) is not None:
             return lines
         z = self._by_rejection(columns, n, generator(seed, stream))
-        return self.values(z, noise.key(seed, stream), columns, n)
+        return self.values(z, stream_key(seed, stream), columns, n)
 
-    def values(self, z: np.ndarray, key: noise.Words, columns: Sequence[np.ndarray] = (), n: int = 1) -> np.ndarray:
+    def values(self, z: np.ndarray, key: Words, columns: Sequence[np.ndarray] = (), n: int = 1) -> np.ndarray:
         return drawn(self.plan, key, z.shape[1], [*(Line(column, n) for column in columns), *map(Line, z)])[:-1]
 
     def exact_draws(self, columns: Sequence[np.ndarray], n: int, seed: int, stream: object) -> np.ndarray | None:
@@ -85,13 +85,13 @@ class Abduction:
             for part, (posterior, z) in in_chunks(columns, compute) if self._may_be_exact else ():
                 plan = Plan(posterior.system(), self._names, FLOAT, Feed([*range(len(columns)), *z]))
                 feed = [*(Line(column[part], n) for column in columns), *map(Line, z.values())]
-                key = noise.key(seed, [stream, part.start] if part.start else stream)
+                key = stream_key(seed, [stream, part.start] if part.start else stream)
                 parts.append(drawn(plan, key, (part.stop - part.start) * n, feed))
         except NotExact:
             self._may_be_exact = False
         return None if not self._may_be_exact else np.concatenate(parts, axis=1) if parts[1:] else parts[0]
 
-    def _unweighted(self, columns: Sequence[np.ndarray], n: int, key: noise.Words) -> np.ndarray:
+    def _unweighted(self, columns: Sequence[np.ndarray], n: int, key: Words) -> np.ndarray:
         rows = len(columns[0]) if columns else 1
         try:
             lines = drawn(self.plan, key, rows * n, [Line(column, n) for column in columns])

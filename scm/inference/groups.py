@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scm.engine import noise
+from scm.arguments import stream_key
 from scm.equations.evaluation import formula
 from scm.equations.expressions import Expr, Var
 from scm.equations.queries import Term
@@ -104,6 +104,6 @@ class Group:
             self.problem = SCMError(f"the evidence {self.about} {error}")
         else:
             lines = abduction.values(
-                population.noise.reshape(len(population.noise), -1), noise.key(self._seed, purpose)
+                population.noise.reshape(len(population.noise), -1), stream_key(self._seed, purpose)
             )
             self.islands = lines.reshape(len(lines), ISLANDS, -1), population.shares

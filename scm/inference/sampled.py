@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scm.engine import noise
+from scm.arguments import stream_key
 from scm.engine.lowering import Feed
 from scm.engine.runner import Plan
 from scm.engine.sampling import stream
@@ -102,7 +102,7 @@ class Run:
     def draw_up_to(self, n: int) -> None:
         n = n if self._is_noisy else 1
         if self._plan:
-            for part in stream(self._plan, noise.key(self._seed), self.n, n, self._tally):
+            for part in stream(self._plan, stream_key(self._seed), self.n, n, self._tally):
                 self._totals.merge(part)
         self.n = n
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scm.engine import noise
+from scm.arguments import stream_key
 from scm.engine.diagnosis import diagnose
 from scm.engine.lowering import Feed
 from scm.engine.runner import Line, Plan
@@ -27,7 +27,7 @@ class Impossible(SCMError):
 
 
 def generator(seed: int, *purpose: object) -> np.random.Generator:
-    return np.random.default_rng(noise.key(seed, ["posterior", *purpose]))
+    return np.random.default_rng(stream_key(seed, ["posterior", *purpose]))
 
 
 class Weigher:

@@ -9,7 +9,11 @@ import numpy as np
 
 from scm.errors import SCMError
 from scm.graph import Graph, MixedGraph
+from scm.graph.diagram import require_graph
 from scm.metrics.foreign import as_graph
+
+_SHARES = [f"{part}_{share}" for part in ("skeleton", "arrowhead") for share in ("precision", "recall", "f1")]
+SCORES = ("shd", *_SHARES, "sid", "aid")
 
 
 def score(found: Any, truth: Graph, against: str = "class", *, convention: str | None = None) -> dict[str, float]:
@@ -17,11 +21,9 @@ def score(found: Any, truth: Graph, against: str = "class", *, convention: str |
 
     A pair of nodes adds 1 to "shd" if its edges differ in any way. "sid" and "aid" are NaN where they are undefined.
     """
-    if not isinstance(truth, Graph):
-        raise SCMError(f"the truth must be a Graph, such as model.graph, but got {type(truth).__name__}")
     if against not in ("class", "dag"):
         raise SCMError(f'against must be "class" or "dag", but got {against!r}')
-    truth = truth.project()
+    truth = require_graph(truth).project()
     result = as_graph(found, truth.nodes, convention)
     diagram, is_plain = _as_diagram(result), _is_plain(truth)
     compared: MixedGraph = diagram or result

@@ -3,13 +3,14 @@
 import math
 import numbers
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from scm import limits
+from scm.arguments import checked_whole, generator, require_choice
 from scm.errors import SCMError
 from scm.graph import Graph
-from scm.synthetic.options import checked_whole, generator, require_choice
 
 Random = np.random.Generator
 _REWIRED, _BETWEEN_BLOCKS = 0.2, 0.1
@@ -22,18 +23,34 @@ def random_dag(
 
     Each latent, L1 and so on, is a parentless cause of two of them.
     """
-    size = checked_whole("nodes", nodes, 1, limits.VARIABLES)
-    hidden = checked_whole("latents", latents, 0, min(limits.VARIABLES - size, math.comb(size, 2)))
-    require_choice("kind", kind, _KINDS)
-    if not isinstance(edges_per_node, numbers.Real) or not 0 <= edges_per_node * size <= limits.EDGES:
-        raise SCMError(f"edges_per_node must be from 0 to {limits.EDGES // size:,}, but got {edges_per_node!r}")
-    random = generator(seed, "graph")
-    pairs = _KINDS[kind](size, min(round(edges_per_node * size), math.comb(size, 2)), random)
-    names, latent = [f"X{i + 1}" for i in range(size)], [f"L{i + 1}" for i in range(hidden)]
-    numbered = random.permutation(size)[np.array(pairs, int).reshape(-1, 2)]
-    edges = [(names[a], names[b]) for a, b in sorted(numbered.tolist())]
-    edges += [(cause, names[end]) for cause, ends in zip(latent, _erdos_renyi(size, hidden, random)) for end in ends]
-    return Graph(edges, names + latent, latent)
+    return (recipe := Recipe(nodes, edges_per_node, kind, latents)).graph(recipe.drawn(generator(seed, "graph"))[0])
+
+
+class Recipe:
+    """For graphs of one size and kind, whose nodes are numbered with the latents last."""
+
+    def __init__(self, nodes: int, edges_per_node: float, kind: str, latents: int) -> None:
+        self.size = size = checked_whole("nodes", nodes, 1, limits.VARIABLES)
+        self._hidden = checked_whole("latents", latents, 0, min(limits.VARIABLES - size, math.comb(size, 2)))
+        require_choice("kind", kind, _KINDS)
+        if not isinstance(edges_per_node, numbers.Real) or not 0 <= edges_per_node * size <= limits.EDGES:
+            raise SCMError(f"edges_per_node must be from 0 to {limits.EDGES // size:,}, but got {edges_per_node!r}")
+        self._kind: Callable[..., Any] = _KINDS[kind]
+        self._edges: int = min(round(edges_per_node * size), math.comb(size, 2))
+        self.names: list[str] = [*(f"X{i + 1}" for i in range(size)), *(f"L{i + 1}" for i in range(self._hidden))]
+
+    def drawn(self, random: Random) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each arrow, and a causal order."""
+        pairs = np.asarray(self._kind(self.size, self._edges, random), int).reshape(-1, 2)
+        arrows = (order := random.permutation(self.size))[pairs]
+        if not self._hidden:
+            return arrows, order
+        causes, effects = np.arange(self.size, len(self.names)), _erdos_renyi(self.size, self._hidden, random)
+        return np.vstack([arrows, np.column_stack([causes.repeat(2), effects.ravel()])]), np.append(causes, order)
+
+    def graph(self, arrows: np.ndarray) -> Graph:
+        edges = [(self.names[a], self.names[b]) for a, b in sorted(arrows.tolist())]
+        return Graph(edges, self.names, self.names[self.size :])
 
 
 def _among(firsts: np.ndarray, counts: np.ndarray, edges: int, random: Random) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Linear weights under each scale. The covariance is followed exactly, so no trial draws are needed."""
+"""Linear weights under each scale, for many graphs at once. The covariance is followed exactly."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,27 +13,37 @@ def weights(random: Random, *shape: int) -> np.ndarray:
     return random.choice([-1, 1], shape) * random.uniform(0.5, 2, shape)
 
 
-def coefficients(parents: Sequence[Sequence[int]], scale: str, random: Random) -> Iterator[tuple[np.ndarray, float]]:
-    """Each node's weights and the scale of its noise. Nodes are in causal order, with the sources first."""
-    size = len(parents)
+def coefficients(parents: Sequence[np.ndarray], scale: str, random: Random) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each node's weights and the scale of its noise, by graph. Nodes are in causal order, with the sources first.
+
+    A node's parents have a row for each graph, filled up with -1.
+    """
+    size, graphs = len(parents), len(parents[0])
     if scale == "classic":
-        yield from ((weights(random, len(own)), 1.0) for own in parents)
+        yield from ((weights(random, *own.shape) * (own >= 0), np.ones(graphs)) for own in parents)
         return
-    limits.require_memory(8 * size**2, f"the correlations of {size:,} variables")
-    correlation = np.eye(size)
-    for node, own in enumerate(map(list, parents)):
-        among, count = correlation[np.ix_(own, own)], len(own)
-        if scale == "standardized" or not count:
-            found, spread = weights(random, count), 1.0
+    limits.require_memory(8 * graphs * size**2, f"the correlations of {size:,} variables", "Ask for fewer.")
+    correlation, each = np.zeros((graphs, size, size)), np.arange(graphs)[:, None]
+    correlation[:, range(size), range(size)] = 1
+    for node, own in enumerate(parents):
+        is_parent = own >= 0
+        count = is_parent.sum(1)
+        among = correlation[each[..., None], own[..., None], own[:, None]]
+        among = np.where(is_parent[..., None] & is_parent[:, None], among, np.eye(own.shape[1]))
+        if scale == "standardized" or not own.size:
+            found, spread = weights(random, *own.shape) * is_parent, np.ones(graphs)
         else:
-            direction = random.standard_normal(count)
-            direction /= np.linalg.norm(direction)
+            direction = random.standard_normal(own.shape) * is_parent
+            direction /= np.linalg.norm(direction, axis=1, keepdims=True) + (count == 0)[:, None]
             if scale == "uumc":  # Uniform in the unit ball (Herman, Wahl, Ninad and Runge 2025)
-                explained = random.random() ** (2 / count)
+                explained: np.ndarray = random.random(graphs) ** (2 / np.maximum(count, 1))
             else:  # The onion method, along the graph (Andrews and Kummerfeld 2024)
-                explained = random.beta(count / 2, (size - node + 1) / 2)
-                direction = np.linalg.solve(np.linalg.cholesky(among).T, direction)
-            found, spread = explained**0.5 * direction, (1 - explained) ** 0.5
-        total = (found @ among @ found + spread**2) ** 0.5
-        correlation[node, :node] = correlation[:node, node] = found / total @ correlation[own, :node]
-        yield found / total, float(spread / total)
+                explained = random.beta(np.maximum(count, 1) / 2, (size - node + 1) / 2)
+                direction = np.linalg.solve(np.linalg.cholesky(among).mT, direction[..., None])[..., 0]
+            found, spread = explained[:, None] ** 0.5 * direction, (1 - explained) ** 0.5
+        total = (np.einsum("gi,gij,gj->g", found, among, found) + spread**2) ** 0.5
+        found = found / total[:, None]
+        correlation[:, node, :node] = correlation[:, :node, node] = (found[:, None] @ correlation[each, own, :node])[
+            :, 0
+        ]
+        yield found, spread / total

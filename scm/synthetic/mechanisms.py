@@ -29,9 +29,22 @@ def polynomial(parents: Sequence[Expr], noise: Expr, random: Random) -> Expr:
 
 
 def mlp(parents: Sequence[Expr], noise: Expr, random: Random) -> Expr:
-    inner = weights(random, _HIDDEN_UNITS, len(parents))
-    hidden = [formula("tanh", weighted(row, parents, Const(float(random.standard_normal())))) for row in inner]
-    return weighted(weights(random, _HIDDEN_UNITS) * 2 / _HIDDEN_UNITS**0.5, hidden, noise)
+    return network(parents, noise, *network_weights(random, (), len(parents)))
+
+
+def network_weights(random: Random, shape: tuple[int, ...], inputs: int) -> list[np.ndarray]:
+    """Into the hidden units, their biases, and out of them."""
+    inner, biases = weights(random, *shape, _HIDDEN_UNITS, inputs), random.standard_normal((*shape, _HIDDEN_UNITS))
+    return [inner, biases, weights(random, *shape, _HIDDEN_UNITS) * 2 / _HIDDEN_UNITS**0.5]
+
+
+def network(parents: Sequence[Expr], noise: Expr, inner: np.ndarray, biases: np.ndarray, outer: np.ndarray) -> Expr:
+    hidden = [formula("tanh", weighted(row, parents, Const(float(bias)))) for row, bias in zip(inner, biases)]
+    return weighted(outer, hidden, noise)
+
+
+def standardized(expr: Expr, centre: float, spread: float) -> Expr:
+    return formula("mul", 1 / float(spread), formula("add", expr, -float(centre)))
 
 
 def gaussian_process(parents: Sequence[Expr], noise: Expr, random: Random) -> Expr:

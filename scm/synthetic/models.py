@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from scm import limits
+from scm.arguments import checked_whole, generator, require_choice
 from scm.engine import laws
-from scm.engine.runner import Plan
-from scm.engine.sampling import drawn
-from scm.equations.evaluation import evaluate, formula
+from scm.equations.evaluation import evaluate
 from scm.equations.expressions import Const, Draw, Expr, Lookup, Var, rewrite
 from scm.equations.families import FAMILIES
 from scm.equations.system import Equation, System
 from scm.errors import SCMError
 from scm.graph import Graph, topological_order
+from scm.graph.diagram import require_graph
 from scm.model import Model, model_of
 from scm.synthetic import linear, mechanisms
 from scm.synthetic.linear import Random
 from scm.synthetic.noises import Noise
-from scm.synthetic.options import checked_whole, generator, require_choice
 
 MECHANISMS = (*mechanisms.CONTINUOUS, "discrete", "mixed")
 SCALES = ("standardized", "classic", "uumc", "dao")
@@ -41,15 +40,9 @@ def random_model(
 
     Scales are constants of the observational model, so `do` leaves them alone.
     """
-    if not isinstance(graph, Graph):
-        raise SCMError(f"expected a Graph, such as random_dag gives, but got {type(graph).__name__}")
-    require_choice("mechanism", mechanism, MECHANISMS)
-    require_choice("scale", scale, SCALES)
-    source, random, count = Noise.of(noise), generator(seed, "model"), checked_whole("states", states, 2, 100)
-    if scale in ("uumc", "dao") and mechanism != "linear":
-        raise SCMError(f'the scale "{scale}" needs linear mechanisms, but got "{mechanism}"')
-    if scale != "classic" and not source.has_variance and mechanism != "discrete":
-        raise SCMError(f'the scale "{scale}" fixes each variance, but this noise has none that is known. Use "classic"')
+    require_graph(graph)
+    source = checked_noise(mechanism, noise, scale)
+    random, count = generator(seed, "model"), checked_whole("states", states, 2, limits.CATEGORIES)
     declared = _parents(graph)
     order = sorted(topological_order(declared), key=lambda name: bool(declared[name]))
     parents = {name: declared[name] for name in order}
@@ -66,6 +59,16 @@ def random_model(
     return model_of(System(equations))
 
 
+def checked_noise(mechanism: str, noise: Any, scale: str) -> Noise:
+    require_choice("mechanism", mechanism, MECHANISMS)
+    require_choice("scale", scale, SCALES)
+    if scale in ("uumc", "dao") and mechanism != "linear":
+        raise SCMError(f'the scale "{scale}" needs linear mechanisms, but got "{mechanism}"')
+    if not (source := Noise.of(noise)).has_variance and scale != "classic" and mechanism != "discrete":
+        raise SCMError(f'the scale "{scale}" fixes each variance, but this noise has none that is known. Use "classic"')
+    return source
+
+
 def _parents(graph: Graph) -> dict[str, list[str]]:
     parents = {node: list(graph.parents(node)) for node in graph.nodes}
     for a, mark, b in graph.edges:
@@ -79,8 +82,8 @@ def _parents(graph: Graph) -> dict[str, list[str]]:
 
 def _linear(parents: Parents, noise: Noise, scale: str, random: Random) -> Iterator[tuple[str, Expr]]:
     places = {name: at for at, name in enumerate(parents)}
-    found = linear.coefficients([[places[parent] for parent in own] for own in parents.values()], scale, random)
-    for (name, own), (weights, spread) in zip(parents.items(), found):
+    numbered = [np.array([[places[parent] for parent in own]], int) for own in parents.values()]
+    for (name, own), ((weights,), (spread,)) in zip(parents.items(), linear.coefficients(numbered, scale, random)):
         yield name, mechanisms.weighted([*weights, spread], [*map(Var, own), noise.at(name)])
 
 
@@ -97,8 +100,7 @@ def _by_trial(
 ) -> Iterator[tuple[str, Expr]]:
     """Follows trial units through the equations, to scale each variable before its children use it."""
     limits.require_memory(8 * _TRIAL_DRAWS * len(parents), f"the trial draws of {len(parents):,} variables")
-    plan = Plan(System({"noise": Equation(noise.expr)}), ["noise"], np.dtype(float))
-    (noises,) = drawn(plan, (0, int(random.integers(2**32))), _TRIAL_DRAWS)
+    noises = noise.trial(_TRIAL_DRAWS, random)
     trial: dict[Any, np.ndarray] = {}
     discrete = {name for name in parents if mechanism == "mixed" and random.random() < 0.5}
     scores = (np.arange(states) - (states - 1) / 2) / np.arange(states).std()
@@ -118,5 +120,5 @@ def _by_trial(
             trial[name] = values = evaluate(expr, np, trial, laws.in_numpy)
         if is_standardized and own:
             centre, spread = float(values.mean()), float(values.std())
-            expr, trial[name] = formula("mul", 1 / spread, formula("add", expr, -centre)), (values - centre) / spread
+            expr, trial[name] = mechanisms.standardized(expr, centre, spread), (values - centre) / spread
         yield name, rewrite(expr, lambda node, name=name: noise.at(name) if node == Var("") else node)  # type: ignore[misc]

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from scm.arguments import require_choice
+from scm.engine.runner import Plan
+from scm.engine.sampling import drawn
 from scm.equations.evaluation import formula
 from scm.equations.expressions import Draw, Expr, rewrite
-from scm.equations.system import System
+from scm.equations.system import Equation, System
 from scm.errors import SCMError
 from scm.language.models import parse_system
-from scm.synthetic.options import require_choice
 from scm.tracing.distributions import is_distribution
 from scm.tracing.functions import declaration
 
@@ -51,6 +53,10 @@ class Noise:
         if not math.isfinite(variance):
             return cls(expr, False)
         return cls(formula("mul", variance**-0.5, formula("add", expr, -mean)), True)
+
+    def trial(self, count: int, random: np.random.Generator) -> np.ndarray:
+        plan = Plan(System({"noise": Equation(self.expr)}), ["noise"], np.dtype(float))
+        return drawn(plan, (0, int(random.integers(2**32))), count)[0]
 
     def at(self, name: str) -> Expr:
         return rewrite(self.expr, lambda node: replace(node, owner=name) if isinstance(node, Draw) else node)

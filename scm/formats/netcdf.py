@@ -1,0 +1,33 @@
+"""NetCDF files."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from scm import limits, storage
+from scm.errors import SCMError
+
+SUFFIXES = (".nc", ".nc4", ".netcdf")
+
+
+def is_netcdf(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def require_name(path: Path) -> None:
+    if not is_netcdf(path):
+        raise SCMError(f"{path}: this is saved as NetCDF, so expected a name that ends in .nc")
+
+
+def read(path: Path) -> xr.Dataset:
+    with storage.naming(path, ValueError):
+        path.open("rb").close()
+        with xr.open_dataset(path) as data:
+            limits.require_memory(2 * data.nbytes, "its content", "Open it with xarray, and pick a part.")
+            return data.load()
+
+
+def write(data: xr.Dataset, path: Path) -> None:
+    require_name(path)
+    with storage.replacing(path) as temporary:
+        data.to_netcdf(temporary, engine="h5netcdf")

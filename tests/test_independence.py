@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import scm
+from scm.discover import check_graph, p_values
+from scm.synthetic import dataset
+
+
+def test_fisher_z_against_residuals():
+    values = dataset(6, 200, 0).pooled().to_numpy()
+    for given in [], [2], [2, 3, 5]:
+        design = np.column_stack([np.ones(200), values[:, given]])
+        residuals = values[:, :2] - design @ np.linalg.lstsq(design, values[:, :2])[0]
+        z = np.arctanh(np.corrcoef(residuals.T)[0, 1]) * (200 - len(given) - 3) ** 0.5
+        statement = [("X1", "X2", [f"X{at + 1}" for at in given])]
+        for scaled in values, values * [1e-200, 1e200, 1, 1, 1, 1], values + 1e5:
+            assert p_values(scaled, statement) == pytest.approx([2 * stats.norm.sf(abs(z))], rel=1e-7)
+
+
+@pytest.mark.parametrize(("test", "power"), [("chi_square", 1), ("g_square", 0)])
+@pytest.mark.parametrize("rows", [301, 9001])
+def test_counts_against_scipy_in_each_stratum(test, power, rows):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, [2, 3, 4, 7, 9, 11], (rows, 6)), columns=[*"ABCDEF"])
+    for x, y, given in ("A", "B", ""), ("B", "C", "A"), ("D", "E", "B"), *[("A", "B", "DEF")] * (rows < 1000):
+        tables = [pd.crosstab(part[x], part[y]) for _, part in frame.groupby([*given] or np.zeros(rows))]
+        parts = [stats.chi2_contingency(t, correction=False, lambda_=power) for t in tables if min(t.shape) > 1]
+        wanted = stats.chi2.sf(sum(part.statistic for part in parts), sum(part.dof for part in parts))
+        assert p_values(frame, [(x, y, [*given])], test=test) == pytest.approx([wanted])
+
+
+def forks(test, random, rows):
+    """X and Y share the causes Z and W, in ways that the test should allow for."""
+    z, w, first, second = random.standard_normal((4, rows))
+    if test == "fisher_z":
+        return [z + w + first, z - 2 * w + second, z, w]
+    if test == "nonlinear":
+        return [np.sin(2 * z) + z * w + first, z**2 + np.tanh(z + w) + np.exp(z / 2) * second, z, w]
+    if test == "mixed":
+        return [np.digitize(2 * z + (w > 0) + first, [-1, 1]), (2 * z + (w > 0) + second > 0) * 1, z, (w > 0) * 1]
+    z, w = np.digitize(z, [-0.5, 0.5]), (w > 0) * 1
+    return [np.digitize(z / 2 + w / 2 + first, [0.3, 1.2]), (z / 2 - w / 2 + second > 0.2) * 1, z, w]
+
+
+@pytest.mark.parametrize("test", ["fisher_z", "chi_square", "g_square", "mixed", "nonlinear"])
+def test_each_test_holds_its_level_and_has_power(test):
+    random, repeats = np.random.default_rng(0), 600
+    statements = [("X1", "X2", ["X3", "X4"]), ("X1", "X2", "X4"), ("X1", "X3", "X4")]
+    p = np.array([p_values(np.transpose(forks(test, random, 600)), statements, test=test) for _ in range(repeats)])
+    for level in 0.01, 0.05, 0.5:
+        assert abs(np.mean(p[:, 0] < level) - level) < 3.5 * (level * (1 - level) / repeats) ** 0.5
+    assert (np.mean(p[:, 1:] < 0.05, 0) > 0.3).all()
+
+
+def test_the_nonlinear_test_sees_what_correlation_misses():
+    x, noise = np.random.default_rng(0).standard_normal((2, 500))
+    data = {"X": x, "bent": x**2 + noise, "spread": x * noise}
+    assert (p_values(data, [("X", "bent"), ("X", "spread")], test="nonlinear") < 1e-6).all()
+
+
+@pytest.mark.parametrize(
+    ("test", "mechanism"), [("fisher_z", "linear"), ("g_square", "discrete"), ("mixed", "mixed"), ("nonlinear", "mlp")]
+)
+def test_a_device_gives_the_same_values(test, mechanism, compilations):
+    data = dataset(7, 200, 0, mechanism=mechanism).data
+    statements = [("X1", "X2", ["X3", "X4", "X5", "X6", "X7"][: 5 if test == "g_square" else 2])]
+    compilations.clear()
+    wanted = p_values(data, statements, test=test)
+    assert not compilations
+    assert p_values(data, statements, test=test, device="cpu") == pytest.approx(wanted, rel=1e-5)
+    assert compilations
+
+
+def test_a_graph_is_checked_against_data():
+    model = scm.parse("A ~ Normal(0, 1); B ~ Normal(A, 1); C ~ Normal(B, 1); D ~ Normal(A + C, 1)")
+    samples = [model.sample(500, seed) for seed in range(200)]
+    assert 1 <= sum(check_graph(model.graph, data).rejected.any() for data in samples) <= 21
+    table = check_graph(scm.parse_graph("A -> B -> C -> D"), samples[0])
+    assert tuple(table.iloc[0][["x", "y", "rejected"]]) == ("A", "D", True) and len(table) == 3
+    assert table.adjusted[0] == 3 * table.p_value[0] and table.adjusted.is_monotonic_increasing
+    assert check_graph(scm.parse_graph("A -> B"), samples[0]).empty
+
+
+def test_a_selected_sample_is_checked_given_the_selection():
+    graph = scm.parse_graph("dag { S [selected]; A -> S <- B; C }")
+    table = check_graph(graph, np.random.default_rng(0).normal(size=(99, 3)))
+    assert {*zip(table.x, table.y)} == {("A", "C"), ("B", "C")}
