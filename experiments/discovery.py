@@ -96,7 +96,7 @@ def first_calls():
         time, memory = fresh(
             f"data = scm.synthetic.dataset({nodes}, 5000, 1).data; scm.discover; start = time.perf_counter()\n"
             "scm.discover.pc(data)\n"
-            "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)"
+            "print(time.perf_counter() - start, peak_mb())"
         )
         row(f"{nodes:,}", time, memory)
 

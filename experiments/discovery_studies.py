@@ -15,11 +15,10 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 def scaling():
     """PC against mRMR-PC and LCSCD."""
-    cases = {"nodes": [50, 200, 500, 2000], "n": 5000, "kind": ["erdos_renyi", "small_world", "layered"]}
+    cases = {"nodes": [50, 200, 500, 2000], "n": 5000, "kind": ["erdos_renyi", "small_world", "scale_free"]}
     results = scm.benchmark(["pc", "mrmr_pc", "lcscd"], cases, seeds=3)
-    assert (results.error == "").all(), results.error
     shown = ["seconds", "tests", "skeleton_f1"]
-    means, errors = results[shown].mean("seed"), results[shown].std("seed", ddof=1) / 3**0.5
+    means, errors = results[shown].mean("seed", skipna=False), results[shown].std("seed", ddof=1) / 3**0.5
     figure = grid_figure({name: (means[name], errors[name]) for name in shown}, "method", "nodes")
     for ax in figure.axes[:2]:
         ax.set_yscale("log")
@@ -27,7 +26,7 @@ def scaling():
     heading("At 2,000 variables", "Graph", "Method", "Seconds", "Tests, millions", "Skeleton F1")
     for (kind, method), each in means.sel(nodes=2000).to_dataframe(["kind", "method"]).iterrows():
         row(kind, method, each.seconds, each.tests / 1e6, f"{each.skeleton_f1:.3f}")
-    print(means.to_dataframe().round(3).to_string(), file=sys.stderr)
+    print(means.assign(refused=(results.error != "").sum("seed")).to_dataframe().round(3).to_string(), file=sys.stderr)
 
 
 def collapse():

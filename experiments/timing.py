@@ -39,9 +39,14 @@ def ratio(peer, ours):
     return f"{peer / ours:,.{int(peer < 100 * ours)}f}x"
 
 
+def peak_mb():
+    """Of this process alone: ru_maxrss would start from its parent's."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+
+
 def fresh(code):
     """What a new process prints."""
-    setup = "import time, resource, scm, scm.model, peers; from workloads import *\n"
+    setup = "from timing import peak_mb; import time, scm, scm.model, peers; from workloads import *\n"
     result = subprocess.run(
         [sys.executable, "-c", setup + code], cwd=Path(__file__).parent, capture_output=True, check=True
     )

@@ -9,7 +9,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from scm import limits
 from scm.errors import SCMError
@@ -29,7 +29,7 @@ def kind_of(path: Path) -> tuple[str, bool]:
 @contextlib.contextmanager
 def naming(path: Path, *others: type[Exception]) -> Iterator[None]:
     """An error in reading becomes an SCMError with the file's name."""
-    expected = (OSError, EOFError, zlib.error, SCMError, *others)
+    expected: Any = (OSError, EOFError, zlib.error, SCMError, *others)
     try:
         yield
     except UnicodeDecodeError as error:

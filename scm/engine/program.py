@@ -20,7 +20,7 @@ from scm.engine.shapes import Shape
 _KEPT_PROGRAMS = 64
 _HEAD = 7
 _LEAST = 2**12, 2**15, 2**16  # rows, slots and numbers: room for most models in one program
-_CPU_OPTIONS: dict[str, Any] = {
+CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # The runner has its own threads. Barriers keep loops short enough for the processor to overlap their iterations.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
@@ -206,7 +206,7 @@ def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program
             placed(header(frame, (0, 0), 0, 0, 0, 0).shape, np.uint32),
             *[placed((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
         )
-        options = dict(_CPU_OPTIONS) if frame.is_cpu else {}
+        options = dict(CPU_OPTIONS) if frame.is_cpu else {}
         if options and "atan" in lowered.as_text():
             del options["xla_cpu_prefer_vector_width"]  # At that width, JAX 0.10 computes wrong arc tangents.
         return Program(branches, frame, sizes, lowered.compile(options))

@@ -24,6 +24,7 @@ class Mixed(ArrayTest):
 
     name = "mixed"
     work = 2**18
+    is_parallel = False  # BLAS has threads of its own.
 
     def __init__(self, columns: Columns, device: Any) -> None:
         columns.require_rows(_LEAST_ROWS, f"the {self.name} test")

@@ -1,10 +1,18 @@
 """Many linear or MLP models as arrays. The engine draws their noise, and any one becomes a Model when asked for."""
 
+import functools
+import operator
 from collections.abc import Sequence
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from scm.arguments import stream_keys
+from scm import limits
+from scm.engine.program import CPU_OPTIONS, usual_promotion
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn_in_streams
 from scm.equations.expressions import Expr, Var
@@ -19,6 +27,8 @@ from scm.threads import in_threads
 
 _TRIAL_UNITS, _DRAWS_PER_TRIAL_UNIT = 256, 64
 _CHUNK_VALUES = 2**18
+_FUSED_COUNTS = 0, 2, 6
+_FUSED_PARENTS = _FUSED_COUNTS[-1]
 
 
 class Batch:
@@ -35,6 +45,7 @@ class Batch:
             is_parent = dags[self.each, self.nodes[:, :place], self.nodes[:, place, None]]
             first = np.argsort(~is_parent, 1, kind="stable")[:, : is_parent.sum(1).max()]
             self.parents.append(np.where(is_parent[self.each, first], first, -1))
+        self._may_overflow = scale == "classic"
         self._draw(scale, random)
 
     def sample(self, seed: int, n: int) -> np.ndarray:
@@ -42,13 +53,14 @@ class Batch:
         names, count = self.recipe.names, len(self.nodes)
         noises = System({name: Equation(self.noise.at(name)) for name in names})
         plan, keys = Plan(noises, names, np.dtype(float), per_stream=n), stream_keys(seed, range(1, count + 1))
-        data, step = np.empty((count, self.recipe.size, n)), max(1, _CHUNK_VALUES // (len(names) * max(n, 256)))
+        data = np.empty((count, self.recipe.size, n))
+        self._step = step = min(count, max(1, _CHUNK_VALUES // (len(names) * max(n, 256))))
 
         def fill(first: int) -> None:
             part = slice(first, first + step)
             with np.errstate(all="ignore"):
                 self._fill(part, drawn_in_streams(plan, keys[part], n).transpose(1, 0, 2), data[part])
-            if not np.isfinite(data[part].sum()):
+            if self._may_overflow and not np.isfinite(data[part].sum()):
                 raise SCMError('some values overflow. Use scale="standardized", or fewer edges')
 
         in_threads(fill, range(0, count, step), count)
@@ -76,16 +88,14 @@ class Linear(Batch):
     def _draw(self, scale: str, random: Random) -> None:
         self._found = list(linear.coefficients(self.parents, scale, random))
         count, size = self.nodes.shape
-        self.weights, self.spreads = np.zeros((count, size + 1, size)), np.empty((count, size))
-        causes = np.column_stack([self.nodes, np.full(count, size)])
+        self.weights, self.spreads = np.zeros((count, size, size)), np.empty((count, size))
+        self._effects = np.zeros((count, size, size))  # of each noise, on each node
         for node, own, (weights, spread) in zip(self.nodes.T[..., None], self.parents, self._found):
-            self.weights[self.each, causes[self.each, own], node] = weights
-            self.spreads[self.each, node] = spread[:, None]
-        self.weights = self.weights[:, :size]
-        # The total effect of each noise, by substitution, which is exact where a matrix's inverse would not be.
-        self._effects = np.zeros((count, size + 1, size))
-        for node, own, (weights, spread) in zip(self.nodes.T[..., None], self.parents, self._found):
-            self._effects[self.each, node] = weights[:, None] @ self._effects[self.each, causes[self.each, own]]
+            causes = self.nodes[self.each, own]  # What fills up stands for the last node, with no weight.
+            self.weights[self.each, causes, node], self.spreads[self.each, node] = weights, spread[:, None]
+            self._effects[self.each, node] = weights[:, None] @ self._effects.reshape(-1, size).take(
+                self.each * size + causes, 0
+            )
             self._effects[self.each, node, node] = spread[:, None]
 
     def _fill(self, part: slice, noises: np.ndarray, data: np.ndarray) -> None:
@@ -101,45 +111,72 @@ class Networks(Batch):
 
     def _draw(self, scale: str, random: Random) -> None:
         count, size = self.nodes.shape
-        self._layers = []
-        for own in self.parents:
+        width = max(2 * _FUSED_PARENTS, 1 << (max(own.shape[1] for own in self.parents) - 1).bit_length())
+        limits.require_memory(96 * count * size * width, "the weights of these models", "Make fewer at a time.")
+        self._inputs = np.zeros((count, size, width), np.int32)
+        self._counts = np.column_stack([(own >= 0).sum(1) for own in self.parents])
+        self._layers = np.zeros((count, size, width + 2, mechanisms.HIDDEN_UNITS))  # outer, biases, inner
+        for place, own in enumerate(self.parents):
             inner, biases, outer = mechanisms.network_weights(random, (count,), own.shape[1])
-            inner = np.concatenate([biases[..., None], inner * (own >= 0)[:, None]], 2)
-            self._layers.append((inner, (outer * (own >= 0).any(1, keepdims=True))[:, None]))
-        self._centres, self._spreads = np.zeros((size, count, 1)), np.ones((size, count, 1))
-        self._trial = np.empty((size, 0))
+            self._layers[:, place, 0], self._layers[:, place, 1] = outer, biases
+            self._layers[:, place, 2 : 2 + own.shape[1]] = inner.mT * (own >= 0)[..., None]
+            self._inputs[:, place, : own.shape[1]] = self.nodes[self.each, own]
+        self._scales, self._trial = np.empty((count, size, 2)), np.empty((size, 0))
         if scale == "standardized":
             draws = np.sort(self.noise.trial(_TRIAL_UNITS * _DRAWS_PER_TRIAL_UNIT, random))
             levels = draws.reshape(_TRIAL_UNITS, -1).mean(1)
             self._trial = random.permuted(np.tile((levels - levels.mean()) / levels.std(), (size, 1)), axis=1)
 
     def _fill(self, part: slice, noises: np.ndarray, data: np.ndarray) -> None:
-        (count, size, n), trials = noises.shape, self._trial.shape[1]
-        each, nodes = self.each[:count], self.nodes[part]
-        values = np.empty((size + 1, count, trials + n))  # by place, with ones last
-        values[:-1, :, :trials], values[:-1, :, trials:] = self._trial[:, None], noises[each.T, nodes.T]
-        values[-1] = 1
-        for place, (own, (inner, outer)) in enumerate(zip(self.parents, self._layers)):
-            if not (width := (own[part] >= 0).sum(1).max()):
-                continue
-            inputs = np.column_stack([np.full(count, -1), own[part, :width]])
-            hidden = inner[part, :, : width + 1] @ values[inputs, each]
-            signal = (outer[part] @ np.tanh(hidden, out=hidden))[:, 0]
-            values[place] += signal
-            if trials:  # The noise adds exactly 1 to the variance.
-                centre = self._centres[place, part] = signal[:, :trials].sum(1, keepdims=True) / trials
-                squares = np.vecdot(signal[:, :trials], signal[:, :trials])[:, None] / trials - centre**2
-                spread = self._spreads[place, part] = (1 + squares) ** 0.5
-                values[place] -= centre
-                values[place] *= 1 / spread
-        data[:] = values[np.argsort(nodes)[:, : self.recipe.size], each, trials:]
+        tables = [table[part] for table in (self.nodes, self._inputs, self._counts, self._layers)]
+        if len(data) < self._step:  # The last part is filled up, so that it needs no program of its own.
+            noises, *tables = (each.take(range(self._step), 0, mode="clip") for each in (noises, *tables))
+        with jax.enable_x64(True), usual_promotion():
+            values, scales = _network_program()(self._trial, noises.transpose(1, 0, 2), *tables)
+        data[:], self._scales[part] = (
+            np.asarray(values)[: len(data), : self.recipe.size],
+            np.asarray(scales)[: len(data)],
+        )
 
     def _equation(self, at: int, place: int, parents: Sequence[Expr], noise: Expr) -> Expr:
         if not parents:
             return noise
-        inner, outer = (layer[at] for layer in self._layers[place])
-        expr = mechanisms.network(parents, noise, inner[:, 1:], inner[:, 0], outer[0])
-        return mechanisms.standardized(expr, self._centres[place, at, 0], self._spreads[place, at, 0])
+        outer, biases, *inner = self._layers[at, place]
+        expr = mechanisms.network(parents, noise, np.transpose(inner), biases, outer)
+        return mechanisms.standardized(expr, *self._scales[at, place])
+
+
+@functools.cache
+def _network_program() -> Any:
+    return jax.jit(_networks, compiler_options=CPU_OPTIONS if jax.default_backend() == "cpu" else {})
+
+
+def _networks(trial: Any, noises: Any, *tables: Any) -> Any:
+    """Each model's values, and each place's centre and spread. A branch for each count of parents keeps it one loop."""
+    trials, width = trial.shape[1], tables[1].shape[2]
+
+    def signal(count: int, values: Any, inputs: Any, layer: Any) -> Any:
+        if count > _FUSED_PARENTS:
+            return layer[0] @ jnp.tanh(layer[1][:, None] + layer[2 : 2 + count].T @ values[inputs[:count]])
+        lines = [values[at] for at in inputs[:count]]
+        units = (
+            outer * jnp.tanh(sum(map(operator.mul, inner, lines), bias)) for outer, bias, *inner in layer[: 2 + count].T
+        )
+        return sum(units) if count else jnp.zeros_like(values[0])
+
+    def step(values: Any, row: Any) -> Any:
+        node, inputs, count, layer = row
+        branches = [functools.partial(signal, each) for each in (*_FUSED_COUNTS, width)]
+        found = lax.switch((count > np.array(_FUSED_COUNTS)).sum(), branches, values, inputs, layer)
+        # The noise adds exactly 1 to the variance.
+        centre, spread = (found[:trials].mean(), jnp.sqrt(1 + found[:trials].var())) if trials else (0.0, 1.0)
+        return values.at[node].set((values[node] + found - centre) * (1 / spread)), jnp.array([centre, spread])
+
+    def model(row: Any) -> Any:
+        values, scales = lax.scan(step, jnp.hstack([trial, noises[:, row[0]]]), row[1:])
+        return values[:, trials:], scales
+
+    return lax.map(model, (jnp.arange(noises.shape[1]), *tables))
 
 
 BATCHES = {"linear": Linear, "mlp": Networks}

@@ -62,7 +62,9 @@ def _among(firsts: np.ndarray, counts: np.ndarray, edges: int, random: Random) -
 
 
 def _erdos_renyi(size: int, edges: int, random: Random) -> np.ndarray:
-    return _among(np.zeros(size, int), np.arange(size), edges, random)
+    picks = random.choice(math.comb(size, 2), edges, replace=False)
+    children = ((1 + np.sqrt(1 + 8 * picks)) / 2).astype(int)
+    return np.array([picks - children * (children - 1) // 2, children]).T
 
 
 def _starts(size: int, groups: int) -> np.ndarray:

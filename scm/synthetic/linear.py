@@ -28,22 +28,21 @@ def coefficients(parents: Sequence[np.ndarray], scale: str, random: Random) -> I
     for node, own in enumerate(parents):
         is_parent = own >= 0
         count = is_parent.sum(1)
-        among = correlation[each[..., None], own[..., None], own[:, None]]
-        among = np.where(is_parent[..., None] & is_parent[:, None], among, np.eye(own.shape[1]))
+        lines = correlation.reshape(-1, size).take(each * size + own, 0)[..., :node]
         if scale == "standardized" or not own.size:
             found, spread = weights(random, *own.shape) * is_parent, np.ones(graphs)
         else:
             direction = random.standard_normal(own.shape) * is_parent
             direction /= np.linalg.norm(direction, axis=1, keepdims=True) + (count == 0)[:, None]
             if scale == "uumc":  # Uniform in the unit ball (Herman, Wahl, Ninad and Runge 2025)
-                explained: np.ndarray = random.random(graphs) ** (2 / np.maximum(count, 1))
+                explained = random.random(graphs) ** (2 / np.maximum(count, 1))
             else:  # The onion method, along the graph (Andrews and Kummerfeld 2024)
                 explained = random.beta(np.maximum(count, 1) / 2, (size - node + 1) / 2)
+                among = np.take_along_axis(lines, own[:, None], 2)
+                among = np.where(is_parent[..., None] & is_parent[:, None], among, np.eye(own.shape[1]))
                 direction = np.linalg.solve(np.linalg.cholesky(among).mT, direction[..., None])[..., 0]
             found, spread = explained[:, None] ** 0.5 * direction, (1 - explained) ** 0.5
-        total = (np.einsum("gi,gij,gj->g", found, among, found) + spread**2) ** 0.5
-        found = found / total[:, None]
-        correlation[:, node, :node] = correlation[:, :node, node] = (found[:, None] @ correlation[each, own, :node])[
-            :, 0
-        ]
-        yield found, spread / total
+        covariance = (found[:, None] @ lines)[:, 0]
+        total = np.sqrt(np.vecdot(found, covariance[each, own]) + spread**2)[:, None]
+        correlation[:, node, :node] = correlation[:, :node, node] = covariance / total
+        yield found / total, spread / total[:, 0]

@@ -9,7 +9,7 @@ from scm.equations.evaluation import formula, total
 from scm.equations.expressions import Const, Expr
 from scm.synthetic.linear import Random, weights
 
-_HIDDEN_UNITS, _FEATURES = 10, 20
+HIDDEN_UNITS, _FEATURES = 10, 20
 
 
 def weighted(factors: Sequence[float] | np.ndarray, terms: Sequence[Expr], *more: Expr) -> Expr:
@@ -34,8 +34,8 @@ def mlp(parents: Sequence[Expr], noise: Expr, random: Random) -> Expr:
 
 def network_weights(random: Random, shape: tuple[int, ...], inputs: int) -> list[np.ndarray]:
     """Into the hidden units, their biases, and out of them."""
-    inner, biases = weights(random, *shape, _HIDDEN_UNITS, inputs), random.standard_normal((*shape, _HIDDEN_UNITS))
-    return [inner, biases, weights(random, *shape, _HIDDEN_UNITS) * 2 / _HIDDEN_UNITS**0.5]
+    inner, biases = weights(random, *shape, HIDDEN_UNITS, inputs), random.standard_normal((*shape, HIDDEN_UNITS))
+    return [inner, biases, weights(random, *shape, HIDDEN_UNITS) * 2 / HIDDEN_UNITS**0.5]
 
 
 def network(parents: Sequence[Expr], noise: Expr, inner: np.ndarray, biases: np.ndarray, outer: np.ndarray) -> Expr:
