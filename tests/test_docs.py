@@ -35,7 +35,9 @@ def test_python_examples(page):
     assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
 
 
-@pytest.mark.parametrize("module", ["graph.diagram", "graph.reading", "loading", "model", "tracing.functions"])
+@pytest.mark.parametrize(
+    "module", ["discover.patterns", "graph.diagram", "graph.reading", "loading", "model", "tracing.functions"]
+)
 def test_docstring_examples(module):
     result = doctest.testmod(importlib.import_module(f"scm.{module}"))
     assert result.attempted and not result.failed
@@ -61,8 +63,9 @@ def test_query_examples():
 )
 def test_command_examples(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    arguments = [str(ROOT / word) if word.startswith("models/") else word for word in shlex.split(line, comments=True)]
-    assert CliRunner().invoke(cli.app, arguments).exit_code == 0
+    for command in line.split(" && scm "):
+        words = [str(ROOT / w) if w.startswith("models/") else w for w in shlex.split(command, comments=True)]
+        assert CliRunner().invoke(cli.app, words, catch_exceptions=False).exit_code == 0
 
 
 def test_links_lead_somewhere():

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from scm.arguments import stream_keys
 from scm import limits
+from scm.arguments import stream_keys
 from scm.engine.program import CPU_OPTIONS, usual_promotion
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn_in_streams

@@ -1,6 +1,7 @@
 """Linear weights under each scale, for many graphs at once. The covariance is followed exactly."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def coefficients(parents: Sequence[np.ndarray], scale: str, random: Random) -> I
             direction = random.standard_normal(own.shape) * is_parent
             direction /= np.linalg.norm(direction, axis=1, keepdims=True) + (count == 0)[:, None]
             if scale == "uumc":  # Uniform in the unit ball (Herman, Wahl, Ninad and Runge 2025)
-                explained = random.random(graphs) ** (2 / np.maximum(count, 1))
+                explained: Any = random.random(graphs) ** (2 / np.maximum(count, 1))
             else:  # The onion method, along the graph (Andrews and Kummerfeld 2024)
                 explained = random.beta(np.maximum(count, 1) / 2, (size - node + 1) / 2)
                 among = np.take_along_axis(lines, own[:, None], 2)
