@@ -54,7 +54,7 @@ def causal_relations(data: Any, alpha: float = 0.01, *, tiers: Tiers = (), **opt
     """
     problem = Problem(data, alpha, options, tiers=tiers)
     names, time = problem.test.names, problem.knowledge.tiers
-    contexts, precedes = _dependences(problem), time[:, None] < time
+    contexts, precedes = _dependences(problem), np.less.outer(time, time)
     always: Any = np.asarray(sum(apart for _, apart in contexts.values()) == 0) & ~np.eye(len(names), dtype=bool)
     potential, unmoved, genuine, timed_genuine, timed_spurious = (Found() for _ in range(5))
     for context, (linked, apart) in contexts.items():

@@ -42,7 +42,7 @@ def coefficients(parents: Sequence[np.ndarray], scale: str, random: Random) -> I
                 among = np.take_along_axis(lines, own[:, None], 2)
                 among = np.where(is_parent[..., None] & is_parent[:, None], among, np.eye(own.shape[1]))
                 direction = np.linalg.solve(np.linalg.cholesky(among).mT, direction[..., None])[..., 0]
-            found, spread = explained[:, None] ** 0.5 * direction, (1 - explained) ** 0.5
+            found, spread = np.sqrt(explained)[:, None] * direction, np.sqrt(1 - explained)
         covariance = (found[:, None] @ lines)[:, 0]
         total = np.sqrt(np.vecdot(found, covariance[each, own]) + spread**2)[:, None]
         correlation[:, node, :node] = correlation[:, :node, node] = covariance / total
