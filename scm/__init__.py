@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from scm.benchmarking import benchmark, plot_benchmark
     from scm.comparison import Comparison
     from scm.datasets import to_arviz, to_pandas
+    from scm.formats.samples import save
     from scm.graph.reading import load_graph, parse_graph
     from scm.inference.estimate import Estimate
     from scm.interventions import shift, sweep
     from scm.loading import example, load, parse
     from scm.model import Model
+    from scm.studies import Study, replicate
     from scm.tracing.functions import equation
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "MixedGraph",
     "Model",
     "SCMError",
+    "Study",
     "benchmark",
     "discover",
     "equation",
@@ -37,6 +40,8 @@ __all__ = [
     "parse",
     "parse_graph",
     "plot_benchmark",
+    "replicate",
+    "save",
     "shift",
     "sweep",
     "synthetic",
@@ -50,6 +55,8 @@ _HOMES = {
     "Comparison": "comparison",
     "Estimate": "inference.estimate",
     "Model": "model",
+    "save": "formats.samples",
+    **dict.fromkeys(["Study", "replicate"], "studies"),
     "equation": "tracing.functions",
     **dict.fromkeys(["benchmark", "plot_benchmark"], "benchmarking"),
     **dict.fromkeys(["example", "load", "parse"], "loading"),

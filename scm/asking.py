@@ -14,7 +14,7 @@ from scm.datasets import as_dataset, coordinate
 from scm.engine.sampling import stored_type
 from scm.equations.queries import levels
 from scm.equations.system import System
-from scm.equations.worlds import Worlds, coupling_note
+from scm.equations.worlds import coupling_note, merged
 from scm.errors import SCMError, listing
 from scm.inference.abduction import Abduction
 from scm.inference.answers import Effort, answers, answers_by_row, require
@@ -25,13 +25,13 @@ from scm.inference.tempering import Collapsed
 from scm.inference.weights import Impossible
 from scm.interventions import Arms
 from scm.language.queries import Question, parse_question
-from scm.observations import UNIT, Pattern, Table, complete_pattern, is_table, read_table, read_unit
+from scm.observations import UNIT, Pattern, Table, complete_pattern, in_scalars, is_table, read_table, read_unit
 
 COUNTERFACTUAL_DRAWS = 1000
 
 
 def query(arms: Arms, text: str, given: Any, effort: Effort) -> Estimate:
-    if is_table(given):
+    if is_table(given := in_scalars(arms.systems[0], given)):
         table = _table(arms, given)
         return stacked([_by_row(system, text, table, effort) for system in arms.systems], arms.dimensions)
     events = read_unit(arms.systems[0], {} if given is None else given).events
@@ -67,24 +67,23 @@ def _by_row(system: System, text: str, table: Table, effort: Effort) -> Estimate
 
 
 def sample_given(
-    arms: Arms, names: Sequence[str], given: Any, n: int, seed: int, stream: int, dtype: np.dtype
+    arms: Arms, wholes: Sequence[str], given: Any, n: int, seed: int, stream: int, dtype: np.dtype
 ) -> dict[str, np.ndarray]:
-    if is_table(given):
+    if is_table(given := in_scalars(arms.systems[0], given)):
         raise SCMError("given= takes one value for each variable here. For a table of units, use counterfactual()")
-    unit = read_unit(arms.systems[0], given)
+    unit, names = read_unit(arms.systems[0], given), arms.systems[0].schema.scalars(wholes)
     parts = [_drawn(Abduction(system, unit.constraints, names), unit, None, n, seed, stream) for system in arms.systems]
-    return _typed(arms.systems, names, [[part[at] for part in parts] for at in range(len(names))], dtype)
+    return _typed(arms.systems, wholes, [[part[at] for part in parts] for at in range(len(names))], dtype)
 
 
 class Twins:
     """The variables `names` of each submodel, beside the actual system. Kept between calls, with its plans."""
 
     def __init__(self, actual: System, submodels: Sequence[System], names: Sequence[str]) -> None:
-        worlds, self.actual, self.names, self.copies = Worlds(actual), actual, names, []
-        for arm, system in enumerate(submodels):
-            renamed = worlds.enter(system, f"arm {arm}" if submodels[1:] else "do", names)
-            self.copies.append([renamed.get(name, name) for name in names])
-        self.joint, self.wanted = worlds.system, list({copy: None for arm in self.copies for copy in arm})
+        self.actual, self.names, scalars = actual, names, actual.schema.scalars(names)
+        arms = [(system, f"arm {arm}" if submodels[1:] else "do", scalars) for arm, system in enumerate(submodels)]
+        self.joint, self.wanted, (_, *places) = merged([(actual, "", []), *arms])
+        self.copies = [[self.wanted[at] for at in arm] for arm in places]
         self.abduction = functools.lru_cache(8)(self._abduction)
         self.note = functools.lru_cache(8)(self._note)
 
@@ -98,13 +97,14 @@ class Twins:
 def counterfactual(twins: Twins, arms: Arms, evidence: Any, n: int | None, seed: int) -> xr.Dataset:
     """The variables of each arm, for units that meet the evidence in the actual system."""
     actual, names, copies, wanted = twins.actual, twins.names, twins.copies, twins.wanted
+    evidence = in_scalars(actual, evidence)
     table = _table(replace(arms, systems=(actual,)), evidence) if is_table(evidence) else None
     patterns = list(table.patterns(may_join=True)) if table else [read_unit(actual, evidence, allows_missing=True)]
     abductions = [twins.abduction(tuple(pattern.constraints), len(pattern.columns)) for pattern in patterns]
     if n is None:
         n = 1 if table and all(abduction.is_settled for abduction in abductions) else COUNTERFACTUAL_DRAWS
     rows = len(table.index) if table else 1
-    limits.require_memory(8 * rows * n * len(names) * len(copies), f"{n:,} draws for each of {rows:,} units")
+    limits.require_memory(8 * rows * n * len(copies[0]) * len(copies), f"{n:,} draws for each of {rows:,} units")
     if len(patterns) == 1:
         lines = _drawn(abductions[0], patterns[0], table, n, seed, 0).reshape(len(wanted), rows, n)
     else:
@@ -116,8 +116,11 @@ def counterfactual(twins: Twins, arms: Arms, evidence: Any, n: int | None, seed:
     columns = _typed(arms.systems, names, [[by_copy[copy] for copy in each] for each in zip(*copies)], np.dtype(float))
     note = twins.note(tuple({name: None for pattern in patterns for name in pattern.names}))
     dimensions = {**arms.dimensions, **({UNIT: table.index} if table else {})}
-    states = [actual.equations[name].states for name in names]
-    return as_dataset(names, columns, states, dimensions, {"seed": seed} | ({"note": note} if note else {}))
+    states, arrays = (
+        [actual.equation(name, True).states for name in names],
+        {n: actual.schema.dimensions(n) for n in names},
+    )
+    return as_dataset(names, columns, states, dimensions, {"seed": seed} | ({"note": note} if note else {}), arrays)
 
 
 def _drawn(
@@ -133,14 +136,19 @@ def _drawn(
 def _typed(
     systems: Sequence[System], names: Sequence[str], lines: Sequence[Sequence[np.ndarray]], dtype: np.dtype
 ) -> dict[str, np.ndarray]:
-    """For each name, its arms' lines as one array of its type."""
-    return {
-        name: np.asarray(arms if arms[1:] else arms[0][None], stored_type(systems, name, dtype))
-        for name, arms in zip(names, lines)
-    }
+    """For each name, one array of its type by component and arm. `lines` has each scalar's, by arm."""
+    found, rest = {}, iter(lines)
+    for name in names:
+        parts = systems[0].schema.scalars([name])
+        own = [next(rest) for _ in parts]
+        found[name] = np.asarray(
+            own if own[1:] or own[0][1:] else own[0][0][None, None], stored_type(systems, parts, dtype)
+        )
+    return found
 
 
 def log_prob(arms: Arms, data: Any) -> xr.DataArray | float:
+    data = in_scalars(arms.systems[0], data)
     table = read_table(arms.systems[0], data) if is_table(data) else None
     patterns = list(table.patterns(may_join=True)) if table else [read_unit(arms.systems[0], data, allows_missing=True)]
     logs = np.empty((len(arms.systems), len(table.index) if table else 1))

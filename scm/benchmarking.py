@@ -1,6 +1,5 @@
 """Discovery methods, scored over a grid of cases."""
 
-import contextlib
 import functools
 import hashlib
 import inspect
@@ -51,7 +50,7 @@ def benchmark(
     conventions = convention if isinstance(convention, Mapping) else dict.fromkeys(named, convention)
     for name in conventions.keys() - named.keys():
         raise SCMError(unknown("method", name, named))
-    prints = {name: _fingerprint(method) for name, method in named.items()}
+    prints = {name: _fingerprint(method) if checkpoint else "" for name, method in named.items()}
     work = _Work(named, prints, conventions, against, journal.entries)
     shape = (len(named), math.prod(map(len, coords.values())))
     found = {name: np.full(shape, np.nan) for name in _NUMBERS} | {"error": np.full(shape, "", object)}
@@ -129,23 +128,24 @@ def _named(methods: Any) -> dict[str, Callable[..., Any]]:
 
 
 def _fingerprint(method: Any) -> str:
-    """Of its source and the plain values that it was given, so that an edited method runs again."""
-    parts = []
-    while isinstance(method, functools.partial):
-        parts += [*method.args, *sorted(method.keywords.items())]
-        method = method.func
-    with contextlib.suppress(OSError, TypeError, ValueError):
-        found = inspect.getclosurevars(method)
-        parts += [*sorted((found.globals | found.nonlocals).items()), method.__defaults__]  # type: ignore[operator]
-    with contextlib.suppress(OSError, TypeError):
-        parts.append(inspect.getsource(method))
-    with contextlib.suppress(AttributeError):  # Text from a prompt has no source.
-        parts += [method.__code__.co_code, *method.__code__.co_consts]
-    return hashlib.blake2b(repr([part for part in parts if _is_plain(part)]).encode(), digest_size=8).hexdigest()
+    """Of its code and the plain values that it reads, so that an edited method runs again."""
+    return hashlib.blake2b(repr(_described(method) or _described(method.__call__)).encode(), digest_size=8).hexdigest()
 
 
-def _is_plain(value: Any) -> bool:
-    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, str | bytes | numbers.Real)
+def _described(value: Any) -> Any:
+    if isinstance(value, str | bytes | numbers.Real):
+        return value
+    if isinstance(value, functools.partial):
+        return _described((value.func, value.args, *sorted(value.keywords.items())))
+    if inspect.iscode(value):
+        return _described((value.co_code, value.co_names, value.co_consts))
+    if inspect.ismethod(value):
+        return _described((value.__func__, *getattr(value.__self__, "__dict__", {}).items()))
+    if inspect.isfunction(value):
+        found = inspect.getclosurevars(value)
+        read = sorted((name, each) for name, each in {**found.globals, **found.nonlocals}.items() if not callable(each))
+        return _described((value.__code__, value.__defaults__, *read))
+    return [*map(_described, value)] if isinstance(value, tuple) else None
 
 
 def _grid(cases: Any, seeds: Any) -> tuple[dict[str, list[Any]], Iterable[Any]]:

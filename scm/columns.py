@@ -15,7 +15,7 @@ import xarray as xr
 from scipy.linalg import lapack
 
 from scm import limits
-from scm.datasets import with_labels
+from scm.datasets import by_component, with_labels
 from scm.errors import SCMError, listing, unknown
 from scm.formats.reading import load_table
 from scm.graph.structure import lookalikes
@@ -94,7 +94,7 @@ def as_frame(data: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     if isinstance(data, str | os.PathLike):
         data = load_table(Path(data).expanduser())
     elif isinstance(data, xr.Dataset):
-        if len(data.dims) != 1:
+        if len((data := by_component(data)).dims) != 1:
             raise SCMError(f"a table has one dimension, but this has {listing(data.dims)}. Pick a part with .isel()")
         data = pd.DataFrame({name: with_labels(array.values, array.attrs) for name, array in data.items()}, copy=False)
     elif isinstance(data, xr.DataArray) and data.ndim == 2:

@@ -1,9 +1,36 @@
 """The devices that a user names. JAX is imported only then."""
 
-from collections.abc import Sequence
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from scm.errors import SCMError, listing
+
+_named: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("devices", default=())
+
+
+@contextlib.contextmanager
+def using(device: Any) -> Iterator[None]:
+    """Within this, plans are made for the device, or for several at once. None changes nothing."""
+    found = _named.get() if device is None else tuple(dict.fromkeys(chosen(device)))
+    if len({each.platform for each in found}) > 1:
+        raise SCMError(f"devices that share the draws must be of one kind, but got {listing(found)}")
+    token = _named.set(found)
+    try:
+        yield
+    finally:
+        _named.reset(token)
+
+
+def current() -> tuple[Any, ...]:
+    """Those in use, or else JAX's default."""
+    import jax
+
+    default = _named.get() or jax.config.jax_default_device  # type: ignore[attr-defined]
+    if default is None or isinstance(default, str):
+        return (jax.local_devices(backend=default)[0],)
+    return default if isinstance(default, tuple) else (default,)
 
 
 def chosen(device: Any) -> Sequence[Any]:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import numbers
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from scm import limits
 from scm.arguments import plain
 from scm.equations.expressions import Const, Draw, Expr, Var, lookup, op
 from scm.equations.families import FAMILIES
 from scm.equations.labels import States, as_states
-from scm.equations.queries import fixed_value
+from scm.equations.queries import fixed_values
 from scm.equations.system import Declaration, Equation, Scope, System
 from scm.errors import SCMError
 from scm.tracing.functions import declaration
@@ -59,10 +62,13 @@ def intervention(name: str, value: Any) -> Declaration:
     if not isinstance(value, Shift):
         return declaration(name, value)
 
-    def build(_: Scope, states: States | None) -> tuple[Expr, None]:
+    def build(scope: Scope, states: States | None) -> tuple[Expr | np.ndarray, None]:
         if states:
             raise SCMError(f"{name} has labels, so it cannot be shifted")
-        return op("add", Var(name), fixed_value(f"the shift of {name}", None, value.amount)), None
+        natural, amounts = scope.references(name), fixed_values(f"the shift of {name}", None, value.amount)
+        if np.shape(amounts) not in ((), natural.shape):
+            raise SCMError(f"{name} has the shape {natural.shape}, but its shift has {np.shape(amounts)}")
+        return np.frompyfunc(functools.partial(op, "add"), 2, 1)(natural, amounts), None
 
     return Declaration([name], build)
 
@@ -88,14 +94,14 @@ def with_regime(system: System, name: str, options: Any) -> System:
             equations[regime] = Equation(choice, states)
             equation = old.fixed_at(lookup(exprs, (len(states),), [Var(regime)]))
         equations[other] = equation
-    return System(equations, system.params, system.history)
+    return replace(system, equations=equations)
 
 
 @dataclass(frozen=True)
 class Arms:
     """One system for each point of the grid, with the last dimension fastest."""
 
-    systems: tuple[System, ...]
+    systems: tuple[Any, ...]  # all Systems, or all Timelines
     dimensions: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @property
@@ -107,17 +113,22 @@ class Arms:
             return system.do({name: intervention(name, value) for name, value in values.items()})
 
         def keeps_natural(name: str, value: Any) -> bool:
-            return any(
-                name in intervention(name, v).mentions for v in (value.values if isinstance(value, Sweep) else [value])
-            )
+            options = value.values if isinstance(value, Sweep) else [value]
+            mentions = (str(each) for option in options for each in intervention(name, option).mentions)
+            return any(each.partition("[")[0] == name.partition("[")[0] for each in mentions)
 
         for name in changes:
-            self.systems[0].equation(name)
+            self.systems[0].equation(name, True)
         replaced = [f"do_{name}" for name, value in changes.items() if not keeps_natural(name, value)]
         return self._without(set(replaced) - set(self.systems[0].params))._crossed(changes, "do_", apply)
 
     def with_params(self, values: Mapping[str, Any]) -> Arms:
-        return self._without(values.keys() & self.systems[0].params)._crossed(values, "", System.with_params)
+        return self._without(values.keys() & {*self.systems[0].params, *self.systems[0].schema.shapes})._crossed(
+            values, "", System.with_params
+        )
+
+    def unrolled(self, steps: int) -> Arms:
+        return Arms(tuple(timeline.unrolled(steps) for timeline in self.systems), self.dimensions)
 
     def with_regimes(self, changes: Mapping[str, Any]) -> Arms:
         systems = self.systems

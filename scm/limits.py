@@ -17,6 +17,7 @@ EQUATION_NODES = 1_000_000
 TABLE_ENTRIES = 2**22
 SWEEP_ARMS = 10_000
 DATASETS = 10**7
+STEPS, CHUNKS, TABLE_COLUMNS = 10**9, 10**6, 200_000
 DISTRIBUTION_VALUES = 256
 DRAWS = 10**15
 SHAPE_ARGUMENT = 1e12
@@ -24,7 +25,7 @@ LINE_BYTES, UNZIPPED_TABLE_BYTES = 2**20, 2**31
 DISCOVERED_VARIABLES, CATEGORIES, GIVEN = 20_000, 100, 100
 QUICK_TESTS, SLOW_TESTS = 5 * 10**7, 2 * 10**6  # for one size of set: by Fisher's z, and by any other test
 
-_DRAW_FEWER = "Draw fewer, keep fewer variables with variables=[...], or use query(), which streams."
+_DRAW_FEWER = "Draw fewer, keep fewer variables with variables=[...], pass chunks=, or use query(), which streams."
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scm.errors import SCMError, unknown
 from scm.formats.files import read_system
-from scm.language.models import parse_system
+from scm.language.models import parse_model
 from scm.model import Model, model_of
 
 
@@ -17,7 +17,7 @@ def parse(text: str) -> Model:
     """
     if not isinstance(text, str):
         raise SCMError(f"parse takes text, but got a {type(text).__name__}. For a file, use scm.load")
-    return model_of(parse_system(text))
+    return model_of(parse_model(text))
 
 
 def load(path: str | os.PathLike[str]) -> Model:

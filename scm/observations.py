@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from scm.datasets import with_labels
+from scm.datasets import by_component, with_labels
 from scm.equations.expressions import Column, Const, Expr, Var, op
 from scm.equations.labels import position_of
 from scm.equations.queries import fixed_value
+from scm.equations.schema import components
 from scm.equations.system import System
 from scm.errors import SCMError, listing
 from scm.inference.constraints import TRUE, Constraint
@@ -104,6 +105,29 @@ def complete_pattern(system: System, names: Sequence[str], points: np.ndarray) -
     """`points` has a line of values for each name, and no missing cell."""
     (pattern,) = Table(system, dict(zip(names, points)), pd.RangeIndex(points.shape[1])).patterns()
     return pattern
+
+
+def in_scalars(system: System, data: Any) -> Any:
+    """Evidence or a table, with each array as its components. Those are its last axes."""
+    if isinstance(data, xr.Dataset):
+        return by_component(data)
+    if not system.schema.shapes or not isinstance(data, Mapping):
+        return data
+    found = {}
+    for name, value in data.items():
+        if not (shape := system.schema.shape(name)):
+            found[name] = value
+            continue
+        array = (
+            np.asarray(_labelled(value.stack(all=value.dims))).reshape(value.shape)
+            if isinstance(value, xr.DataArray)
+            else np.asarray(value)
+        )
+        if array.shape[-len(shape) :] != shape:
+            raise SCMError(f"{name} has the shape {shape}, but its values have {array.shape}")
+        lines = array.reshape(*array.shape[: -len(shape)], -1).T
+        found |= zip(components(name, shape), lines if lines.ndim > 1 else lines.tolist())
+    return found
 
 
 def is_table(data: Any) -> bool:

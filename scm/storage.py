@@ -71,7 +71,7 @@ def from_cell(cell: str) -> str:
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once the writing has succeeded."""
     target = path.resolve()
-    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         temporary.touch(exist_ok=False)
         if target.exists():
@@ -83,3 +83,23 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+@contextlib.contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder, which cannot be swapped in one step: the old one steps aside first."""
+    target = path.resolve()
+    new, old = (target.with_name(f".{target.name}.{secrets.token_hex(4)}.{word}") for word in ("partial", "old"))
+    try:
+        new.mkdir()
+        yield new
+        if target.exists():
+            target.rename(old)
+        new.rename(target)
+    except OSError as error:
+        raise SCMError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for folder in new, old:
+            shutil.rmtree(folder, ignore_errors=True)

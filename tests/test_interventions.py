@@ -134,7 +134,7 @@ def test_sums_of_any_length_share_a_program(compilations):
         (lambda: MODEL.with_params(effect="big"), "one finite number"),
         (lambda: MODEL.do(X=lambda Y: Y), r"cycle: (X -> Y -> X|Y -> X -> Y)"),
         (lambda: MODEL.do(X=float("nan")), "one finite number"),
-        (lambda: MODEL.do(X=[0, 1]), "one finite number"),
+        (lambda: MODEL.do(X=[0, 1]), r"shape \(\), but the intervention has \(2,\)"),
         (lambda: MODEL.do(X="high"), "has no labels"),
         (lambda: MODEL.do({"X": 1}, X=2), "X twice"),
         (lambda: STONES.do(treatment=1), "labels 'open', 'puncture', but got the number 1"),

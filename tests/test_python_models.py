@@ -159,7 +159,7 @@ def test_control_flow_and_long_recurrences():
 
 def test_a_later_change_to_a_closure_changes_nothing(tmp_path):
     weights = np.ones((2, 2))
-    model = with_y(lambda Z: (jnp.stack([Z, Z]) @ weights).max())
+    model = with_y(lambda Z: jnp.sort(jnp.stack([Z, Z]) @ weights)[0])
     weights[:] = 5
     data = model.sample(5, seed=0)
     np.testing.assert_allclose(data.Y, 2 * data.Z)
@@ -199,7 +199,7 @@ def test_labels_that_spell_numbers_are_those_numbers():
         (lambda Z: Z == "small", "Z is a number, but is compared with the label 'small'"),
         (lambda X, Z=2: X * Z, "Z has a default"),
         (lambda *parents: sum(parents), r"parents=\["),
-        (lambda Z: jnp.stack([Z, Z]), r"one real number.*\(2,\)"),
+        (lambda Z: Z * jnp.ones((2, 2, 2)), r"a vector or a matrix.*\(2, 2, 2\)"),
         (lambda Z: jnp.where(Z > 0, "a", "b"), "cannot choose between labels"),
         (lambda Z: None, "must return a number"),
         (lambda Z: dist.Normal(Z, -1), "in Y.*scale"),
@@ -209,10 +209,10 @@ def test_labels_that_spell_numbers_are_those_numbers():
         (lambda Y: Y + 1, "cycle: Y -> Y"),
         (lambda Z: jax.lax.erf(1.0 * ((Z > 0) + (Z > 1))), r"True \+ True"),
         (scm.equation(lambda X, Z: X + Z, Z=dist.Normal(0, 1)), "the noise Z has the name of a variable"),
-        (dist.Normal(np.zeros(3), 1), r"shape \(3,\)"),
+        (dist.HalfCauchy(np.ones(3)), r"shape \(3,\)"),
         (dist.BetaBinomial(1, 2, 3), "BetaBinomial has no quantile function"),
         ("Normal(0, 1)", "Y is a number and has no labels"),
-        ([1, 2], "Y needs one finite number"),
+        ([1, None], "Y needs one finite number"),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",
 )

@@ -19,6 +19,7 @@ from scm.text import braced
 _MOST_SETS = 10
 
 Either = Annotated[str, typer.Argument(metavar="SOURCE", help="A model, or a dagitty, Tetrad or CSV file of a graph.")]
+_SHOWN_STEPS = 3
 
 
 def adjust(
@@ -113,6 +114,7 @@ def show(
     source: Either,
     do: Do = None,
     params: Params = None,
+    steps: Annotated[int | None, typer.Option(help="The steps of a model with lags to unroll: 3 by default.")] = None,
     form: Annotated[
         str | None, typer.Option("--format", help="Print the graph: dagitty, tetrad, edges, matrix, dot or mermaid.")
     ] = None,
@@ -122,7 +124,8 @@ def show(
     """Print a model's equations and edges, or a graph, as text that loads."""
     graph = _graph_file(source, do, params)
     model = None if graph else model_from(source, do, params)
-    graph = model.graph if model else graph
+    if model:
+        graph = model._static("show", steps or (model._horizon() and _SHOWN_STEPS)).graph
     assert graph
     if plot:
         from scm.graph.picture import Drawing
@@ -130,17 +133,27 @@ def show(
         Drawing(graph, (), None).save(plot)
     text = graph.to_text(form or "dagitty") if form or not model else str(model)
     if as_json:
+        import numpy as np
+
         described: dict[str, Any] = {"variables": graph.nodes, "edges": graph.edges, "text": text}
         described |= {role: [node for node in graph.nodes if role in graph.roles(node)] for role in ROLES}
-        print_json(described | ({"params": dict(model.params), "states": dict(model.states)} if model else {}))
+        print_json(
+            described
+            | (
+                {"params": {k: np.asarray(v).tolist() for k, v in model.params.items()}, "states": dict(model.states)}
+                if model
+                else {}
+            )
+        )
     elif form or not model:
         typer.echo(text, nl=False)
     else:
-        from scm.language.printer import quoted_name
+        from scm.language.printer import Printer
 
+        quoted_name = Printer(model._first).name
         typer.echo(f"{text}\n\n# {len(graph.nodes)} variables, {len(graph.edges)} edges")
         for node in graph.nodes:
-            if parents := model.graph.parents(node):
+            if parents := graph.parents(node):
                 typer.echo(f"# {', '.join(map(quoted_name, parents))} -> {quoted_name(node)}")
 
 

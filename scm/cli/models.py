@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from scm import limits
-from scm.cli.options import Do, Given, Json, Method, Params, Seed, Source, evidence, model_from, value_of
+from scm.cli.options import Device, Do, Given, Json, Method, Params, Seed, Source, Steps, evidence, model_from, value_of
 from scm.cli.output import coordinates, print_json, print_table, progress
 
 _PREVIEW_ROWS = 20
@@ -26,32 +27,59 @@ def sample(
     stream: Annotated[int, typer.Option(help="Each stream of a seed is independent of the others.")] = 0,
     variables: Annotated[list[str] | None, typer.Option("--variable", "-v", help="Keep only this variable.")] = None,
     dtype: Annotated[str, typer.Option(help="float64 or float32.")] = "float64",
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file.")] = None,
+    steps: Steps = None,
+    long: Annotated[bool, typer.Option("--long", help="A row for each step, in place of a column.")] = False,
+    device: Device = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A .csv, .tsv, .parquet, .nc or .zarr.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Draw a sample. Without -o, a terminal shows its first rows and a pipe gets CSV."""
+    """Draw a sample, a part at a time. Without -o, a terminal shows its first rows and a pipe gets CSV."""
+    from scm.arguments import checked_seed, stream_key
     from scm.datasets import to_pandas
-    from scm.formats import tables
+    from scm.engine.sampling import checked_count
+    from scm.formats import samples, tables
+    from scm.tasks import progress_bar
 
-    if output:
-        tables.require_format(output)
+    is_table = not output or samples.is_table_name(output)
     with progress("Sampling"):
-        model = model_from(source, do, params)
-        options: dict[str, Any] = {"variables": variables or None, "dtype": dtype, "stream": stream}
-        frame = to_pandas(model.sample(n, seed, given=evidence(model, given), **options))  # type: ignore[arg-type]
-        if output:
-            tables.write_table(frame, output)
-    summary = {"n": len(frame), **frame.attrs}
+        model, count, seed = model_from(source, do, params), checked_count(n), checked_seed(seed)
+        options: dict[str, Any] = {"variables": variables or None, "dtype": dtype, "steps": steps, "device": device}
+        plan, attrs, rows = model._source(**options), model._attrs(seed, stream), 0
+    is_preview = not output and not as_json and sys.stdout.isatty()
+    with progress_bar("Sampling", count) as advance:
+
+        def frames(parts: Iterable[tuple[int, Any]]) -> Iterator[Any]:
+            nonlocal rows
+            for drawn, part in parts:
+                rows += len(frame := to_pandas(part, long))
+                yield frame
+                advance(drawn)
+
+        if given or not is_table or (not output and (as_json or is_preview)):
+            options["chunks"] = plan.part_size if output and not given and samples.is_zarr(output) else None
+            wanted = min(count, plan.part_size) if is_preview and not given else count
+            data = model.sample(wanted, seed, given=evidence(model, given), stream=stream, **options)
+            tables_of = frames([(count, data)])
+        else:
+            tables_of = frames(plan.parts(stream_key(seed, attrs["stream"]), count, attrs))
+        if output and not is_table:
+            samples.save(data, output, advance=lambda share: advance(share * count))
+            rows = data.sizes["draw"]
+        elif output:
+            tables.write_tables(tables_of, output)
+        elif as_json or is_preview:
+            frame = next(tables_of)
+        else:
+            tables.write_csv(tables_of, sys.stdout.buffer)
     if as_json:
         limits.require_memory(0 if output else _JSON_BYTES * frame.size, "this sample as JSON")
-        print_json(summary | ({"output": str(output)} if output else {"data": frame.to_dict("list")}))
+        print_json({"n": rows, **attrs} | ({"output": str(output)} if output else {"data": frame.to_dict("list")}))
         return
-    if not output and sys.stdout.isatty():
+    if is_preview:
         shown = frame.head(_PREVIEW_ROWS).map(lambda value: f"{value:.6g}" if isinstance(value, float) else str(value))
         print_table([list(frame.columns), *shown.to_numpy().tolist()])
-    elif not output:
-        tables.write_csv(frame, sys.stdout.buffer)
-    typer.echo(f"{len(frame):,} draws from seed {summary['seed']}" + f" written to {output}" * bool(output), err=True)
+    kept = f", as {rows:,} rows" * (rows != count and not is_preview)
+    typer.echo(f"{count:,} draws from seed {seed}" + f" written to {output}" * bool(output) + kept, err=True)
 
 
 def query(
@@ -62,13 +90,15 @@ def query(
     params: Params = None,
     given: Given = None,
     method: Method = "auto",
+    steps: Steps = None,
+    device: Device = None,
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
     """Give a probability, a mean or a variance: exactly, or with its standard error."""
     with progress("Computing"):
         model = model_from(source, do, params)
-        answer = model.query(text, n, seed, given=evidence(model, given), method=method)  # type: ignore[arg-type]
+        answer = model.query(text, n, seed, given=evidence(model, given), method=method, steps=steps, device=device)  # type: ignore[arg-type]
     if not as_json:
         typer.echo(f"{text} = {answer}" if isinstance(answer.value, float) else f"{text}\n{answer}")
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +20,7 @@ Given = Annotated[list[str] | None, typer.Option("--given", help="Evidence: W=1 
 Method = Annotated[str, typer.Option(help="auto, exact or sample.")]
 Seed = Annotated[int | None, typer.Option(help="Fresh entropy if left out.")]
 Device = Annotated[str | None, typer.Option(help="cpu, gpu, gpu:1 and so on, or all.")]
+Steps = Annotated[int | None, typer.Option(help="The number of steps, for a model with lags.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON, for programs.")]
 
 
@@ -37,11 +39,11 @@ def _equation(model: Model, text: str) -> str:
     from scm.language.printer import quoted_label, quoted_name
 
     name, _, value = (part.strip() for part in text.partition("="))
-    if name not in model.variables:
+    if (whole := _whole(model, name)) is None:
         return text
-    states = model.states.get(name, [])
+    states = model.states.get(whole, [])
     is_label = value in states or (states and value.isidentifier() and value not in model.variables)
-    return f"{quoted_name(name)} = {quoted_label(value) if is_label else value}"
+    return f"{quoted_name(whole)}{name[len(whole) :]} = {quoted_label(value) if is_label else value}"
 
 
 def evidence(model: Model, settings: list[str] | None) -> dict[str, Any]:
@@ -49,12 +51,19 @@ def evidence(model: Model, settings: list[str] | None) -> dict[str, Any]:
     return {name: value_of(model, name, value) for name, _, value in pairs}
 
 
-def value_of(model: Model, name: str, text: str) -> str | float:
-    return text if name in model.states or name not in model.variables else _number(name, text)
+def value_of(model: Model, name: str, text: str) -> Any:
+    return text if (whole := _whole(model, name)) is None or whole in model.states else _number(name, text)
 
 
-def _number(name: str, text: str) -> float:
+def _whole(model: Model, name: str) -> str | None:
+    """The variable that a name such as V[2] belongs to."""
+    return next((each for each in (name, name.partition("[")[0]) if each in model.variables), None)
+
+
+def _number(name: str, text: str) -> Any:
     try:
+        if text.lstrip().startswith("["):
+            return json.loads(text)
         value = float(text)
     except ValueError:
         raise SCMError(f"{name} needs a number, but got {text!r}") from None

@@ -67,7 +67,11 @@ def causal_relations(data: Any, alpha: float = 0.01, *, tiers: Tiers = (), **opt
         screened = np.array([contexts.get(_with(context, x), (None, linked & False))[1] for x in range(len(names))])
         screened &= linked & ~precedes.T[:, :, None]
         _note(genuine, context, screened & is_potential.T[:, None] & always[:, :, None])
-        _note(timed_genuine, context, screened & (precedes.T & precedes[list(context)].all(0)[:, None])[:, None])
+        _note(
+            timed_genuine,
+            context,
+            screened & (precedes.T & np.reshape(precedes[list(context)].all(0), (-1, 1)))[:, None],
+        )
 
     def related(kind: str, x: int, y: int, *found: tuple[int, Context], through: list[int] | None = None) -> Relation:
         witnesses = tuple(Witness(names[z], frozenset(names[at] for at in context)) for z, context in found)

@@ -21,7 +21,12 @@ _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 
 @functools.lru_cache(4096)
 def address(owner: str, term: str) -> Words:
-    return words(digest(owner, term))
+    """A term that ends in @ and a step, of an owner at that step, lies that far on from the one at step 0."""
+    first, _, step = term.rpartition("@")
+    if not first or not step.isdecimal() or f"[{step}]" not in owner:
+        return words(digest(owner, term))
+    high, low = words(digest(owner.replace(f"[{step}]", "[t]", 1), first))
+    return high, (low + int(step)) & 0xFFFFFFFF
 
 
 def philox(counter: Sequence[Any], key: Sequence[Any]) -> list[jax.Array]:
@@ -45,12 +50,12 @@ def philox(counter: Sequence[Any], key: Sequence[Any]) -> list[jax.Array]:
 def uniforms(key: Sequence[Any], address: Sequence[Any], first_pair: Sequence[Any], size: int, dtype: Any) -> jax.Array:
     """An even number of consecutive draws. Draws 2i and 2i + 1 take the two halves of counter i.
 
-    Where the key and the first pair are columns, each of their rows gives an equal share of the draws.
+    Where the key and the first pair, or the address, are columns, each of their rows gives an equal share of the draws.
     """
     lane = jax.dtypes.canonicalize_dtype(np.uint64)
     high, low = first_pair
-    pairs = jnp.asarray(low, lane) + lax.iota(lane, size // 2 // jnp.size(low))
-    a, b, c, d = (word.ravel() for word in philox([pairs, high, address[1], address[0]], key))
+    counters = jnp.asarray(low, lane) + lax.iota(lane, size // 2 // max(jnp.size(low), jnp.size(address[1])))
+    a, b, c, d = (word.ravel() for word in philox([counters, high, address[1], address[0]], key))
     # XLA has no loop with two outputs on a CPU. Selecting along a new axis gets one: LLVM shares the rounds.
     is_even = lax.broadcasted_iota(np.int32, (size // 2, 2), 1) == 0
     pairs = jnp.where(is_even, _centred(a, b, dtype)[:, None], _centred(c, d, dtype)[:, None])

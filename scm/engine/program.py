@@ -18,7 +18,7 @@ from scm.engine.rows import Noise
 from scm.engine.shapes import Shape
 
 _KEPT_PROGRAMS = 64
-_HEAD = 7
+_HEAD, _AXIS = 8, "draws"
 _LEAST = 2**12, 2**15, 2**16  # rows, slots and numbers: room for most models in one program
 CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -53,8 +53,12 @@ def compute_row(
     first_pair: Sequence[Any],
     blank: jax.ShapeDtypeStruct,
     fed: Any = None,
+    later: Any = 0,
 ) -> jax.Array:
-    """One row's values for one block, like `blank`. `slot(i)` reads the row's i-th operand, and `fed(i)` the feed."""
+    """One row's values for one block, like `blank`. `slot(i)` reads the row's i-th operand, and `fed(i)` the feed.
+
+    Its noise is that of so many steps `later`.
+    """
 
     def noise_of(kind: Noise) -> jax.Array:
         if kind is Noise.NONE:
@@ -64,7 +68,7 @@ def compute_row(
         if kind in (Noise.FED, Noise.FED_UNIFORM):
             return fed(row[layout.ADDRESS]) if kind is Noise.FED else noise.from_normal(fed(row[layout.ADDRESS]))
         address = lax.bitcast_convert_type(row[layout.ADDRESS :], np.uint32)
-        uniforms = noise.uniforms(key, (address[0], address[1]), first_pair, blank.size, pool.dtype)
+        uniforms = noise.uniforms(key, (address[0], address[1] + later), first_pair, blank.size, pool.dtype)
         return noise.normal(uniforms) if kind is Noise.NORMAL else uniforms
 
     def value_of(shape: Shape, drawn: jax.Array) -> jax.Array:
@@ -96,20 +100,24 @@ class Streams(NamedTuple):
         return tuple(self.keys[place // self.period].tolist()), place % self.period
 
 
-def header(frame: "Frame", key: Words | Streams, start: int, rows: int, tiles: int, output_lines: int) -> np.ndarray:
-    """What differs between calls. `start`, the first draw, is a multiple of the block."""
+def header(frame: "Frame", key: Words | Streams, start: int, *counts: int) -> np.ndarray:
+    """What differs between calls. `start`, the first draw, is a multiple of the block.
+
+    The `counts` are of rows, tiles, output lines, and steps to move the noise on by.
+    """
     if not frame.span:
-        return np.array([*key, *words(start // 2), rows, tiles, output_lines], np.uint32)
+        return np.array([*key, *words(start // 2), *counts], np.uint32)
     keys, _, period = key if isinstance(key, Streams) else (np.array([key]), 0, 2**62)
     head = np.zeros(_HEAD + 4 * frame.capacity * frame.block // frame.span, np.uint32)
-    streams, draws = np.divmod(np.arange(start, start + tiles * frame.block, frame.span), period)
-    head[4:_HEAD], spans = (rows, tiles, output_lines), head[_HEAD:].reshape(-1, 4)[: len(draws)]
+    streams, draws = np.divmod(np.arange(start, start + counts[1] * frame.block, frame.span), period)
+    head[4:_HEAD], spans = counts, head[_HEAD:].reshape(-1, 4)[: len(draws)]
     spans[:, :2], spans[:, 2], spans[:, 3] = keys.take(streams, 0, mode="clip"), draws >> 33, draws >> 1
     return head
 
 
 def _run(
     branches: Branches,
+    devices: int,
     state: jax.Array,
     table: jax.Array,
     slots: jax.Array,
@@ -117,14 +125,16 @@ def _run(
     head: jax.Array,
     feed: Any = None,
 ) -> jax.Array:
-    rows, tiles, output_lines = head[4:_HEAD].astype(np.int32)
+    rows, tiles, output_lines = head[4:7].astype(np.int32)
     blank = jax.ShapeDtypeStruct(state.shape[1:], state.dtype)
+    shard = lax.axis_index(_AXIS).astype(np.uint32) if devices > 1 else np.uint32(0)
 
     def run_tile(tile: jax.Array, state: jax.Array) -> jax.Array:
+        part = tile.astype(np.uint32) * np.uint32(devices) + shard
         if len(head) > _HEAD:
-            *key, high, pair = _at(head[_HEAD:].reshape(len(state), -1, 4), tile).T[..., None]
+            *key, high, pair = _at(head[_HEAD:].reshape(len(state) * devices, -1, 4), part).T[..., None]
         else:
-            key, pair = [head[0], head[1]], head[3] + tile.astype(np.uint32) * np.uint32(state.shape[1] // 2)
+            key, pair = [head[0], head[1]], head[3] + part * np.uint32(state.shape[1] // 2)
             high = head[2] + (pair < head[3]).astype(np.uint32)
 
         def line_of(line: jax.Array) -> jax.Array:
@@ -137,7 +147,7 @@ def _run(
                 return _at(state, line_of(_at(slots, row[layout.SLOTS] + number))).astype(pool.dtype)
 
             value = compute_row(
-                branches, row, slot, pool, key, (high, pair), blank, lambda i: _at(feed, i * tiles + tile)
+                branches, row, slot, pool, key, (high, pair), blank, lambda i: _at(feed, i * tiles + tile), head[7]
             )
             target = line_of(row[layout.TARGET])
             return lax.dynamic_update_index_in_dim(state, value, target, 0, allow_negative_indices=False)
@@ -158,9 +168,16 @@ class Frame:
     block: int
     storage: np.dtype
     dtype: np.dtype
-    device: Any
+    devices: tuple[Any, ...]
     is_cpu: bool
     span: int
+
+    def sharding(self, is_split: bool = False) -> Any:
+        """Each device takes an equal part of each block, and a copy of everything else."""
+        if len(self.devices) == 1:
+            return jax.sharding.make_single_device_sharding(self.devices[0])
+        mesh = jax.sharding.Mesh(np.array(self.devices), (_AXIS,))
+        return jax.NamedSharding(mesh, jax.P(None, _AXIS) if is_split else jax.P())
 
 
 @dataclass(frozen=True)
@@ -196,16 +213,21 @@ def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program
         tuple(sorted({Noise.NONE, Noise.SHARED, *branches.noises})),
     )
     sizes = tuple(max(least, 2 << size.bit_length()) for size, least in zip(needed, _LEAST))
-    placed = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.make_single_device_sharding(frame.device))
+    split, copied = (functools.partial(jax.ShapeDtypeStruct, sharding=frame.sharding(each)) for each in (True, False))
+    arguments = [
+        split((frame.capacity, frame.block), frame.storage),
+        copied((sizes[0], layout.ADDRESS + 2), np.int32),
+        copied((sizes[1],), np.int32),
+        copied((sizes[2],), frame.dtype),
+        copied(header(frame, (0, 0), 0, 0, 0, 0, 0).shape, np.uint32),
+        *[split((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
+    ]
+    run: Any = functools.partial(_run, branches, len(frame.devices))
+    if len(frame.devices) > 1:
+        specs = tuple(argument.sharding.spec for argument in arguments)
+        run = jax.shard_map(run, mesh=frame.sharding().mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
     with jax.enable_x64(True), jax.disable_jit(False), usual_promotion():
-        lowered = jax.jit(functools.partial(_run, branches), donate_argnums=0).lower(
-            placed((frame.capacity, frame.block), frame.storage),
-            placed((sizes[0], layout.ADDRESS + 2), np.int32),
-            placed((sizes[1],), np.int32),
-            placed((sizes[2],), frame.dtype),
-            placed(header(frame, (0, 0), 0, 0, 0, 0).shape, np.uint32),
-            *[placed((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
-        )
+        lowered = jax.jit(run, donate_argnums=0).lower(*arguments)
         options = dict(CPU_OPTIONS) if frame.is_cpu else {}
         if options and "atan" in lowered.as_text():
             del options["xla_cpu_prefer_vector_width"]  # At that width, JAX 0.10 computes wrong arc tangents.

@@ -19,32 +19,56 @@ from scm.errors import SCMError, unknown
 PureSampler = Callable[..., tuple[dict[str, jax.Array], jax.Array]]
 
 
+class Outputs:
+    """Turns a line for each of the `scalars` into these variables, each with its shape, its type and its missing cells."""
+
+    def __init__(self, system: System, names: Sequence[str]) -> None:
+        self._system, self.names, self._masks = system, names, system.schema.masks(names)
+        self._groups = {name: system.schema.scalars([name]) for name in [*names, *self._masks.values()]}
+        self.scalars = list(dict.fromkeys(part for parts in self._groups.values() for part in parts))
+
+    def __call__(self, values: jax.Array) -> dict[str, jax.Array]:
+        system, found, places = self._system, {}, {part: at for at, part in enumerate(self.scalars)}
+        lines: Any = values if system.schema.shapes else jnp.unstack(values)
+        for name, parts in self._groups.items():
+            shape = system.schema.shape(name)
+            own = (
+                values[np.array([places[part] for part in parts])].T.reshape(-1, *shape)
+                if shape
+                else lines[places[name]]
+            )
+            found[name] = own.astype(int) if all(map(system.ranges.get, parts)) else own
+        masked = {name: jnp.where(found[mask].T == 1, jnp.nan, found[name].T).T for name, mask in self._masks.items()}
+        return {name: masked.get(name, found[name]) for name in self.names}
+
+
 def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
     if n > 2**32:
         raise SCMError(f"a sampler may give 2^32 draws at once, but got n={n:,}. Use vmap over keys for more")
-    steps = _params_behind_steps(system, names)
+    schema, outputs = system.schema, Outputs(system, list(dict.fromkeys([*names, *system.schema.selected])))
+    steps = _params_behind_steps(system, scalars := outputs.scalars)
 
     @jax.jit
     @usual_promotion()
     def run(key: jax.Array, params: dict[str, jax.Array]) -> tuple[dict[str, jax.Array], jax.Array]:
-        real, whole = (jax.dtypes.canonicalize_dtype(kind) for kind in (float, int))
-        lowered = lower(system, names, real, real == np.float64, list(params))
+        real = jax.dtypes.canonicalize_dtype(float)
+        lowered = lower(system, scalars, real, real == np.float64, list(params))
         values = _scanned(Layout.of(lowered), key, list(params.values()), jax.ShapeDtypeStruct((n + n % 2,), real))
-        ok = (values[len(names), :n] == 0).all() if lowered.is_checked else jnp.array(True)
-        lines = jnp.unstack(values[: len(names), :n])
-        return {name: line.astype(whole if system.ranges[name] else real) for name, line in zip(names, lines)}, ok
+        ok = (values[len(scalars), :n] == 0).all() if lowered.is_checked else jnp.array(True)
+        return outputs(values[: len(scalars), :n]), ok
 
     def sampler(key: Any, params: Mapping[str, Any] | None = None) -> tuple[dict[str, jax.Array], jax.Array]:
         given = {}
         for name, value in (params or {}).items():
-            if name not in system.params:
-                raise SCMError(unknown("param", name, system.params))
-            if jnp.shape(value):
-                raise SCMError(f"param {name} must be one number, but has the shape {jnp.shape(value)}. Use vmap")
-            value = jnp.asarray(value, float)
-            given[name] = _without_gradient(name, steps[name])(value) if name in steps else value
+            if (parts := schema.scalars([name]))[0] not in system.params:
+                raise SCMError(unknown("param", name, schema.wholes(system.params)))
+            if (value := jnp.asarray(value, float)).shape != (shape := schema.shape(name)):
+                wanted = f"of the shape {shape}" if shape else "one number"
+                raise SCMError(f"param {name} must be {wanted}, but has the shape {value.shape}. Use vmap")
+            for part, entry in zip(parts, jnp.unstack(value.ravel()) if shape else [value]):
+                given[part] = _without_gradient(part, steps[part])(entry) if part in steps else entry
         values, ok = run(_key_words(key), given)
-        return {name: values[name] for name in names}, ok
+        return {name: values[name] for name in outputs.names}, ok
 
     return sampler
 

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from scm import limits
+from scm import devices, limits
 from scm.arguments import Words
 from scm.engine import program
 from scm.engine.layout import Layout
@@ -22,7 +23,9 @@ Consumer = TypeVar("Consumer", bound=Callable[[int, np.ndarray], None])
 
 _CPU_BLOCK = 1024
 _LEAST_LINES, _LEAST_SPAN = 256, 128
-_CPU_STATE_VALUES, _DEVICE_STATE_VALUES = 2**22, 2**24
+_CPU_STATE_VALUES = 2**22
+_DEVICE_STATE_VALUES = 2**22, 2**27  # the fewest and the most
+_DEVICE_SHARE = 32  # The state takes one part in this many of a card's memory.
 _THREAD_WORK = 2**18  # rows times draws that make a thread worth starting
 _BATCH_WORK = 2**19  # rows times draws in one call: enough to hide the call's own cost
 
@@ -37,18 +40,15 @@ class Fault(Exception):
         self.draw = draw
 
 
-def current_device() -> Any:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
-
-
 class Line(NamedTuple):
     """Of a feed. Draw i takes `values[i // repeats]`."""
 
     values: np.ndarray
     repeats: int = 1
+    first: int = 0  # the draw that counts as 0
 
     def between(self, start: int, stop: int) -> np.ndarray:
+        start, stop = start - self.first, stop - self.first
         if self.repeats == 1:
             return self.values[start:stop]
         first, last = start // self.repeats, (stop - 1) // self.repeats
@@ -69,6 +69,7 @@ class Plan:
         per_stream: int = 0,
     ) -> None:
         self.system, self.names, self.dtype, self.feed = system, list(names), dtype, feed
+        self._options, self._steps = (raises, per_stream), 0
         lowered = lower(system, names, dtype, feed=feed)
         layout = Layout.of(lowered)
         self.rows, self._outputs, self._is_checked = (
@@ -86,7 +87,16 @@ class Plan:
             compiled.branches.shapes, compiled.branches.noises, compiled.sizes, frame.capacity, dtype
         )
         with jax.enable_x64(True):
-            self._arrays = jax.device_put(arrays, frame.device)
+            self._arrays = jax.device_put(arrays, frame.sharding())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan, (self.system, self.names, self.dtype, self.feed, *self._options), {"_steps": self._steps}
+
+    def later(self, steps: int) -> "Plan":
+        """The same equations on the noise of so many steps later."""
+        plan = object.__new__(Plan)
+        plan.__dict__ = self.__dict__ | {"_steps": steps}
+        return plan
 
     def stream(
         self, key: Words | Streams, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
@@ -142,11 +152,13 @@ class Plan:
         if self._is_fed:
             state[1:] = state[1:] or [_aligned(self._frame)]
             for room, line in zip(state[1][: len(feed) * tiles].reshape(-1, tiles * self._frame.block), feed):
-                room[: stop - start] = line.between(start, stop)
-        head = program.header(self._frame, key, start, self.rows, tiles, lines)
+                room[max(line.first - start, 0) : stop - start] = line.between(max(start, line.first), stop)
+        head = program.header(self._frame, key, start, self.rows, tiles, lines, self._steps)
         state[0] = self._run(state[0], *self._arrays, head, *state[1:])
-        outputs = np.asarray(state[0] if self._frame.is_cpu else state[0][:lines])
-        return outputs[:lines].reshape(self._outputs, -1)
+        if self._frame.is_cpu:
+            return np.asarray(state[0])[:lines].reshape(self._outputs, -1)
+        # Only what was asked for leaves the card, rounded up so that few slices are compiled.
+        return np.asarray(_opening(state[0], lines, self._outputs, 4 ** -(-(stop - start).bit_length() // 2)))
 
     @contextlib.contextmanager
     def _state(self) -> Iterator[list[jax.Array]]:
@@ -159,11 +171,18 @@ class Plan:
                 del _idle_states[at]
         with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
             state = state or [
-                jax.device_put(np.zeros((frame.capacity, frame.block), frame.storage), frame.device, may_alias=False)
+                jax.device_put(
+                    np.zeros((frame.capacity, frame.block), frame.storage), frame.sharding(True), may_alias=False
+                )
             ]
             yield state
         with _idle_lock:
             _idle_states.append((frame, state[0]))
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _opening(state: jax.Array, lines: int, outputs: int, draws: int) -> jax.Array:
+    return state[:lines].reshape(outputs, -1)[:, :draws]
 
 
 def _aligned(frame: Frame) -> np.ndarray:
@@ -178,13 +197,18 @@ def _is_cpu(device: Any) -> bool:
     return device.platform == "cpu"
 
 
+def _state_values(chosen: Sequence[Any]) -> int:
+    memory = min((device.memory_stats() or {}).get("bytes_limit", 0) for device in chosen)
+    return 1 << (int(np.clip(memory // (8 * _DEVICE_SHARE), *_DEVICE_STATE_VALUES)).bit_length() - 1)
+
+
 def _frame(layout: Layout, dtype: np.dtype, fed: int, per_stream: int) -> Frame:
-    device = current_device()
+    chosen = devices.current()
     capacity = max(_LEAST_LINES, 1 << (max(layout.width, fed) + 8).bit_length())
-    is_cpu = _is_cpu(device)
-    block = max(128, min(_CPU_BLOCK, _CPU_STATE_VALUES // capacity) if is_cpu else _DEVICE_STATE_VALUES // capacity)
-    limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")
+    is_cpu = len(chosen) == 1 and _is_cpu(chosen[0])
+    block = max(128, min(_CPU_BLOCK, _CPU_STATE_VALUES // capacity) if is_cpu else _state_values(chosen) // capacity)
+    limits.require_memory(capacity * block * len(chosen) * dtype.itemsize, "the working memory of this model")
     # Narrow lines stay in cache longer.
     storage = np.dtype("float32") if layout.lowered.is_tables else dtype
     span = per_stream and min(block, max(_LEAST_SPAN, 1 << (per_stream - 1).bit_length()))
-    return Frame(capacity, block, storage, dtype, device, is_cpu, span)
+    return Frame(capacity, block * len(chosen), storage, dtype, chosen, is_cpu, span)

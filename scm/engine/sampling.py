@@ -13,7 +13,7 @@ from scm.engine.program import Streams
 from scm.engine.runner import Consumer, Fault, Line, Plan
 from scm.equations.ranges import within
 from scm.equations.system import System
-from scm.equations.worlds import Worlds
+from scm.equations.worlds import merged
 from scm.errors import SCMError
 
 MERGED_EQUATIONS, _MERGED_OUTPUTS = 20_000, 200
@@ -30,8 +30,9 @@ def checked_dtype(dtype: Any) -> np.dtype:
     raise SCMError(f'dtype must be "float64" or "float32", but got {dtype!r}')
 
 
-def stored_type(systems: Sequence[System], name: str, dtype: np.dtype) -> np.dtype:
-    ranges = [system.ranges[name] for system in systems]
+def stored_type(systems: Sequence[Any], names: Sequence[str], dtype: np.dtype) -> np.dtype:
+    """One that holds all these variables in all these systems."""
+    ranges = [system.ranges[name] for system in systems for name in names]
     if None in ranges:
         return dtype
     return np.dtype("int32" if all(within(bounds, -(2**31), 2**31 - 1) for bounds in ranges) else "int64")
@@ -51,7 +52,7 @@ def drawn(plan: Plan, key: Words | Streams, n: int, feed: Sequence[Line] = ()) -
     """A line of `n` draws for each of the plan's variables."""
     limits.require_memory(len(plan.names) * n * plan.dtype.itemsize, f"a sample of {n:,} draws")
     lines = np.empty((len(plan.names), n), plan.dtype)
-    stream(plan, key, 0, n, lambda: functools.partial(_store, [lines]), feed)
+    stream(plan, key, 0, n, lambda: functools.partial(stored, [lines], 0), feed)
     return lines
 
 
@@ -71,10 +72,14 @@ class Sampler:
     def __init__(self, systems: Sequence[System], names: Sequence[str], dtype: np.dtype) -> None:
         self._systems, self._dtype = systems, dtype
         self._groups: dict[np.dtype, list[str]] = {}
+        self._places: dict[str, tuple[np.dtype, slice]] = {}
         for name in names:
-            self._groups.setdefault(stored_type(systems, name, dtype), []).append(name)
+            parts = systems[0].schema.scalars([name])
+            group = self._groups.setdefault(kind := stored_type(systems, parts, dtype), [])
+            self._places[name] = kind, slice(len(group), len(group) + len(parts))
+            group += parts
         self._names = [name for names in self._groups.values() for name in names]
-        self._merged = max(1, min(_MERGED_OUTPUTS // len(names), MERGED_EQUATIONS // len(systems[0].equations)))
+        self._merged = max(1, min(_MERGED_OUTPUTS // len(self._names), MERGED_EQUATIONS // len(systems[0].equations)))
 
     @functools.cached_property
     def _first_plan(self) -> tuple[Plan, np.ndarray]:
@@ -82,35 +87,34 @@ class Sampler:
 
     def _plan(self, systems: Sequence[System]) -> tuple[Plan, np.ndarray]:
         """With the plan's line for each variable in each system."""
-        worlds, lines, places = Worlds(systems[0]), dict[str, int](), []
-        for arm, system in enumerate(systems):
-            renamed = worlds.enter(system, f"arm {arm}", self._names)
-            places.append([lines.setdefault(renamed.get(name, name), len(lines)) for name in self._names])
-        return Plan(worlds.system, list(lines), self._dtype), np.transpose(places)
+        system, lines, places = merged([(system, f"arm {arm}", self._names) for arm, system in enumerate(systems)])
+        return Plan(system, lines, self._dtype), np.transpose(places)
 
-    def __call__(self, key: Words, n: int) -> dict[str, np.ndarray]:
-        """For each variable, an array with a line of `n` draws for each system."""
+    def __call__(self, key: Words, start: int, stop: int) -> dict[str, np.ndarray]:
+        """For each variable, an array by component, system and draw."""
+        n = stop - start
         size = len(self._systems) * n * sum(kind.itemsize * len(names) for kind, names in self._groups.items())
         limits.require_memory(size, f"a sample of {n:,} draws")
-        arrays = [np.empty((len(names), len(self._systems), n), kind) for kind, names in self._groups.items()]
+        arrays = {kind: np.empty((len(names), len(self._systems), n), kind) for kind, names in self._groups.items()}
         for first in range(0, len(self._systems), self._merged):
             arms = slice(first, first + self._merged)
             plan, places = self._plan(self._systems[arms]) if first else self._first_plan
-            if places.shape[1] == 1:
-                store = functools.partial(_store, [array[:, first] for array in arrays])
+            if places.shape[1] == 1 and len(plan.names) == len(places):
+                store = functools.partial(stored, [array[:, first] for array in arrays.values()], start)
             else:
-                store = functools.partial(_store_arms, [array[:, arms] for array in arrays], places)
-            stream(plan, key, 0, n, lambda store=store: store)  # type: ignore[misc]
-        return {name: line for names, array in zip(self._groups.values(), arrays) for name, line in zip(names, array)}
+                store = functools.partial(_store_arms, [array[:, arms] for array in arrays.values()], places, start)
+            stream(plan, key, start, stop, lambda store=store: store)  # type: ignore[misc]
+        return {name: arrays[kind][lines] for name, (kind, lines) in self._places.items()}
 
 
-def _store_arms(arrays: list[np.ndarray], places: np.ndarray, start: int, values: np.ndarray) -> None:
+def _store_arms(arrays: list[np.ndarray], places: np.ndarray, first: int, start: int, values: np.ndarray) -> None:
     for array, lines in zip(arrays, np.split(places, np.cumsum([len(array) for array in arrays]))):
-        array[..., start : start + values.shape[1]] = values[lines]
+        array[..., start - first : start - first + values.shape[1]] = values[lines]
 
 
-def _store(arrays: list[np.ndarray], start: int, values: np.ndarray) -> None:
-    line, stop = 0, start + values.shape[1]
+def stored(arrays: list[np.ndarray], first: int, start: int, values: np.ndarray) -> None:
+    """Puts a batch's lines into these arrays in turn, which begin at the draw `first`."""
+    line, draws = 0, slice(start - first, start - first + values.shape[1])
     for array in arrays:
-        array[:, start:stop] = values[line : line + len(array)]
+        array[:, draws] = values[line : line + len(array)]
         line += len(array)

@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
+
 from scm.arguments import plain
 from scm.equations.evaluation import numbers as numbers_of
 from scm.equations.expressions import Const, Expr, Param, rewrite
 from scm.equations.labels import States, position_of
 from scm.equations.ranges import Range
+from scm.equations.schema import checked_shape
 from scm.equations.system import System
+from scm.equations.vectors import boxed
 from scm.errors import SCMError
 
 
@@ -45,6 +49,14 @@ def fixed_value(name: str, states: States | None, value: object) -> Const:
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise SCMError(f"{name} needs one {'label' if states else 'finite number'}, but got {value!r}")
     return Const(int(value) if isinstance(value, numbers.Integral) and abs(int(value)) < 2**53 else float(value))
+
+
+def fixed_values(name: str, states: States | None, value: object) -> Const | np.ndarray:
+    """The same, or an array of them."""
+    if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
+        return fixed_value(name, states, value)
+    array = np.asarray(value).astype(object) if hasattr(value, "ndim") else np.array(value, object)
+    return boxed([fixed_value(name, states, each) for each in array.flat], checked_shape(array.shape))
 
 
 def levels(system: System, copies: Sequence[str], most: int) -> dict[int, object]:

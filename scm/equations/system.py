@@ -15,7 +15,9 @@ from scm import limits
 from scm.arguments import plain
 from scm.equations.expressions import Const, Draw, Expr, Param, Var, as_table, rewrite, variables_in, walk
 from scm.equations.labels import States
-from scm.equations.ranges import Range, range_of
+from scm.equations.ranges import Range, range_of, within
+from scm.equations.schema import Schema, Shape, checked_shape, components, flattened, indicator
+from scm.equations.vectors import boxed, split
 from scm.errors import Place, SCMError, error_at, unknown
 from scm.graph import CycleError, topological_order
 from scm.graph.reachability import reach
@@ -43,6 +45,12 @@ class Equation:
     def fixed_at(self, value: Expr) -> Equation:
         return replace(self, expr=value)
 
+    def intervened(self, name: str, expr: Expr, bounds: Range) -> tuple[Equation, Expr]:
+        """The equation under an intervention, in which `name` stands for the natural value; and what to record."""
+        if isinstance(expr, Const) and abs(expr.value) < 2**53:  # The variable keeps its type where it can.
+            expr = Const(int(expr.value) if bounds and expr.value % 1 == 0 else float(expr.value))
+        return replace(self, expr=_over_natural(name, expr, self.expr)), expr
+
     @functools.cached_property
     def draws(self) -> tuple[Draw, ...]:
         return tuple([node for node in walk(self.expr) if isinstance(node, Draw)])
@@ -65,6 +73,25 @@ class Scope:
     equations: Mapping[str, Equation]
     params: Collection[str]
     ranges: Mapping[str, Range]
+    schema: Schema = field(default_factory=Schema)
+
+    def is_timed(self, name: str) -> bool:
+        return False
+
+    def canonical(self, name: str) -> str:
+        return name
+
+    def shape(self, name: str) -> Shape:
+        return self.schema.shape(name)
+
+    def knows(self, name: str) -> bool:
+        first = (name := self.canonical(name)) + "[0]" * len(self.shape(name))
+        return first in self.equations or first in self.params or self.is_timed(name.partition("[")[0])
+
+    def references(self, name: str) -> np.ndarray:
+        """To each component of a variable or a param."""
+        shape = self.shape(name := self.canonical(name))
+        return boxed([reference(part, self) for part in components(name, shape)], shape)
 
     def states(self, expr: Expr) -> States | None:
         return self.equations[expr.name].states if isinstance(expr, Var) else None
@@ -74,12 +101,12 @@ class Scope:
 class Declaration:
     """An equation before its parents' labels and types are known.
 
-    `build(scope, states)` gets the labels that the variable must have, if any, and returns the expression with
-    the labels that it has. `mentions` holds each name that may be a parent.
+    `build(scope, states)` gets the labels that the variable must have, if any, and returns the expression, or
+    an array of them, with the labels that it has. `mentions` holds each name that may be a parent.
     """
 
     mentions: Iterable[str]
-    build: Callable[[Scope, States | None], tuple[Expr, States | None]]
+    build: Callable[[Scope, States | None], tuple[Expr | np.ndarray, States | None]]
     place: Place | None = None
 
 
@@ -93,6 +120,7 @@ class System:
     equations: Mapping[str, Equation]
     params: Mapping[str, float] = field(default_factory=dict)
     history: tuple[Mapping[str, Expr], ...] = field(default=(), compare=False)
+    schema: Schema = field(default_factory=Schema)
 
     def __post_init__(self) -> None:
         _check_names(self.equations, self.params, lambda name: self.equations[name].place)
@@ -105,23 +133,63 @@ class System:
         params: Mapping[str, object],
         latent: Collection[str] = (),
         states: Mapping[str, States] | None = None,
+        schema: Schema | None = None,
     ) -> System:
-        states = states or {}
+        """`schema` has the shapes of arrays whose components are declared one by one."""
+        states, given = states or {}, schema or Schema()
+        shapes = dict(given.shapes)
+        values, schema = checked_params(flattened(params, shapes, True)), replace(given, shapes=shapes)
         _check_names(declarations, params, lambda name: declarations[name].place)
         for name in [*latent, *states]:
-            if name not in declarations:
+            if name not in declarations and name not in given.shapes:
                 raise SCMError(unknown("variable", name, declarations))
-        parents = {name: [n for n in d.mentions if n in declarations] for name, d in declarations.items()}
+
+        def declared(name: str) -> Iterable[str]:
+            if name in declarations or not isinstance(name, str):
+                return [name] * (name in declarations)
+            return filter(declarations.__contains__, [*given.scalars([name]), name.partition("[")[0]])
+
+        parents = {name: [n for each in d.mentions for n in declared(each)] for name, d in declarations.items()}
         equations: dict[str, Equation] = {}
         ranges: dict[str, Range] = {}
-        scope, hidden = Scope(_Announced(equations, declarations), params, ranges), set(latent)
+        scope, hidden, parts = Scope(_Announced(equations, declarations), values, ranges, schema), set(latent), {}
         for name in _ordered(parents, lambda name: declarations[name].place):
-            expr, labels = declarations[name].build(scope, states.get(name))
-            equations[name] = Equation(expr, labels, name in hidden, declarations[name].place)
-            ranges[name] = _range(equations[name], ranges)
-        system = cls({name: equations[name] for name in declarations}, _checked_params(params))
+            whole = given.owners.get(name, name)
+            parts[name], shape = defined(name, declarations[name], scope, states.get(whole), whole in hidden)
+            if shape and whole != name:
+                raise error_at(declarations[name].place, f"{name} must be one number, but has the shape {shape}")
+            shapes |= {name: shape} if shape else {}
+            for part, equation in parts[name].items():
+                if part != name and part in declarations:
+                    raise error_at(equation.place, f"{part} is defined twice: by itself, and as a part of {name}")
+                equations[part], ranges[part] = equation, equation_range(equation, ranges)
+        system = cls(
+            {part: equations[part] for name in declarations for part in parts[name]}, values, (), replace(schema)
+        )
         system.__dict__["ranges"] = ranges
+        system.require_sound_schema()
         return system
+
+    def require_sound_schema(self) -> None:
+        schema = self.schema
+        schema.require_free_names(self.equations, self.params)
+        for part, whole in schema.owners.items():
+            if part in self.equations and self.equations[part].states != self.equation(whole, True).states:
+                raise error_at(self.equations[part].place, f"the components of {whole} must have the same labels")
+        for name in schema.indicators:
+            self.equation(name, True)
+            for part in schema.scalars([name]):
+                if not within(self.ranges[part], 0, 1) or self.equations[part].states:
+                    raise error_at(
+                        self.equations[part].place, f"{name} must be 0 or 1, as a Bernoulli or a comparison is"
+                    )
+        for name in schema.selected:
+            if schema.shape(name):
+                raise SCMError(f"select takes one value for each unit, but {name} has the shape {schema.shape(name)}")
+        for name in schema.missing:
+            self.equation(name, True)
+            if (shape := schema.shape(indicator(name))) != schema.shape(name)[: len(shape)]:
+                raise SCMError(f"missing {name} has the shape {shape}, but {name} has {schema.shape(name)}")
 
     @functools.cached_property
     def order(self) -> list[str]:
@@ -132,19 +200,28 @@ class System:
     def ranges(self) -> dict[str, Range]:
         ranges: dict[str, Range] = {}
         for name in self.order:
-            ranges[name] = _range(self.equations[name], ranges)
+            ranges[name] = equation_range(self.equations[name], ranges)
         return ranges
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.equations, self.params, self.ranges)
+        return Scope(self.equations, self.params, self.ranges, self.schema)
 
-    def equation(self, name: str) -> Equation:
+    def equation(self, name: str, or_array: bool = False) -> Equation:
+        """`or_array` lets an array stand for its first component."""
+        if name not in self.equations and (shape := self.schema.shape(name)):
+            first = name + "[0]" * len(shape)
+            if not or_array and first in self.equations:
+                raise SCMError(f"{name} has the shape {shape}, but one number was expected. Name a component: {first}")
+            name = first
         if name in self.params:
             raise SCMError(f"{name} is a param, but a variable was expected. Change a param with with_params()")
         if name not in self.equations:
-            raise SCMError(unknown("variable", name, self.equations))
+            raise SCMError(unknown("variable", name, self.schema.wholes(self.equations)))
         return self.equations[name]
+
+    def whole_of(self, name: str) -> str:
+        return self.schema.owners.get(name, name)
 
     def ancestors(self, names: Iterable[str]) -> list[str]:
         """These variables and all that they depend on, parents first."""
@@ -152,7 +229,7 @@ class System:
         return [name for name in self.order if name in needed]
 
     def with_equations(self, equations: Mapping[str, Equation]) -> System:
-        return System({**self.equations, **equations}, self.params, self.history) if equations else self
+        return replace(self, equations={**self.equations, **equations}) if equations else self
 
     def fresh(self, name: str, taken: Collection[str] = ()) -> str:
         """A name like this one that nothing has."""
@@ -161,23 +238,63 @@ class System:
         return name
 
     def with_params(self, values: Mapping[str, object]) -> System:
+        return replace(self, params=self.changed_params(self.params, self.schema, self.equations, values))
+
+    @staticmethod
+    def changed_params(
+        params: Mapping[str, float], schema: Schema, variables: Collection[str], values: Mapping[str, object]
+    ) -> dict[str, float]:
         for name in values:
-            if name in self.equations:
+            if name in variables or (first := schema.scalars([name])[0]) in variables:
                 raise SCMError(f"{name} is a variable, but a param was expected. Set a variable with do()")
-            if name not in self.params:
-                raise SCMError(unknown("param", name, self.params))
-        return System(self.equations, {**self.params, **_checked_params(values)}, self.history)
+            if first not in params:
+                raise SCMError(unknown("param", name, schema.wholes(params)))
+        shapes = {name: shape for name in values if (shape := schema.shape(name))}
+        return {**params, **checked_params(flattened(values, shapes, False))}
 
     def do(self, changes: Mapping[str, Declaration]) -> System:
         """The submodel with these equations. In each, the variable's own name stands for its natural value."""
-        equations, settings = dict(self.equations), {}
-        for name, change in changes.items():
-            old = self.equation(name)
-            expr, _ = change.build(self.scope, old.states)
-            if isinstance(expr, Const) and abs(expr.value) < 2**53:  # The variable keeps its type where it can.
-                expr = Const(int(expr.value) if self.ranges[name] and expr.value % 1 == 0 else float(expr.value))
-            equations[name], settings[name] = replace(old, expr=_over_natural(name, expr, old.expr)), expr
-        return System(equations, self.params, (*self.history, settings) if settings else self.history)
+        equations, made = dict(self.equations), dict[str, Expr]()
+        for name, change in sorted(changes.items(), key=lambda item: -len(self.schema.shape(item[0]))):
+            for part, expr in settings(name, name, change, self.scope, self.equation(name, True).states).items():
+                equations[part], made[part] = self.equations[part].intervened(part, expr, self.ranges[part])
+        return System(equations, self.params, (*self.history, made) if made else self.history, self.schema)
+
+
+def defined(
+    name: str, declaration: Declaration, scope: Scope, states: States | None, is_latent: bool, shape: Shape = ()
+) -> tuple[dict[str, Equation], Shape]:
+    """The equations that a declaration stands for, and its shape. One number fills an array of a known `shape`."""
+    value, labels = declaration.build(scope, states)
+    if not isinstance(value, np.ndarray) and not shape:
+        return {name: Equation(value, labels, is_latent, declaration.place)}, ()
+    value = value if isinstance(value, np.ndarray) else boxed([value] * math.prod(shape), shape)
+    if checked_shape(value.shape) and value.size > limits.VARIABLES:
+        raise error_at(
+            declaration.place, f"a model may have {limits.VARIABLES:,} variables, but {name} has {value.size:,}"
+        )
+    parts, shared = split(name, value)
+    equations = {part: Equation(expr, None, True, declaration.place) for part, expr in shared.items()}
+    return equations | {
+        part: Equation(e, labels, is_latent, declaration.place) for part, e in parts.items()
+    }, value.shape
+
+
+def settings(given: str, name: str, change: Declaration, scope: Scope, states: States | None) -> dict[str, Expr]:
+    """An intervention's expression for each component. One number or distribution serves each by itself."""
+    (value, _), shape = change.build(scope, states), scope.shape(name)
+    if not isinstance(value, np.ndarray):
+        owned = lambda part: lambda node: replace(node, owner=part) if isinstance(node, Draw) else node
+        return {part: rewrite(value, owned(part)) for part in components(name, shape)} if shape else {name: value}
+    if value.shape != shape:
+        raise SCMError(f"{given} has the shape {shape}, but the intervention has {value.shape}")
+    parts, shared = split(name, value)
+    if shared or any(other != part and other in parts for part, expr in parts.items() for other in variables_in(expr)):
+        raise SCMError(
+            f"an intervention on {given} cannot make its components share noise or read one another. "
+            "Declare what they share as a variable"
+        )
+    return parts
 
 
 class _Announced(Mapping[str, Equation]):
@@ -190,7 +307,7 @@ class _Announced(Mapping[str, Equation]):
         return self._built[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return name in self._names or name in self._built
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -204,7 +321,9 @@ def reference(name: str, scope: Scope) -> Var | Param:
         return Var(name)
     if name in scope.params:
         return Param(name)
-    raise SCMError(unknown("name", name, [*scope.equations, *scope.params]))
+    raise SCMError(
+        unknown("name", name, dict.fromkeys(n.partition("[")[0] or n for n in [*scope.equations, *scope.params]))
+    )
 
 
 def _over_natural(name: str, new: Expr, natural: Expr) -> Expr:
@@ -221,7 +340,7 @@ def _over_natural(name: str, new: Expr, natural: Expr) -> Expr:
     return rewrite(new, change)
 
 
-def _range(equation: Equation, ranges: Mapping[str, Range]) -> Range:
+def equation_range(equation: Equation, ranges: Mapping[str, Range]) -> Range:
     equation.parents  # noqa: B018 - refuses a tree that is too deep to recurse over
     return (0, len(equation.states) - 1) if equation.states else range_of(equation.expr, ranges)
 
@@ -248,7 +367,7 @@ def _check_names(variables: Collection[str], params: Collection[str], place: Cal
             raise error_at(place(name), f"{name} is both a variable and a param")
 
 
-def _checked_params(values: Mapping[str, object]) -> dict[str, float]:
+def checked_params(values: Mapping[str, object]) -> dict[str, float]:
     checked = {}
     for name, value in values.items():
         number = plain(value)

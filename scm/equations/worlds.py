@@ -1,7 +1,7 @@
 """Several submodels of one model as a single system, on shared noise."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from scm.equations.expressions import Address, Const, Draw, Expr, Param, Var, rewrite
@@ -19,7 +19,7 @@ class Worlds:
 
     @property
     def system(self) -> System:
-        return System(self.equations, self._actual.params) if self._copies else self._actual
+        return System(self.equations, self._actual.params, (), self._actual.schema) if self._copies else self._actual
 
     def enter(
         self, submodel: System, label: str, names: Iterable[str], borrowed: Mapping[str, str] | None = None
@@ -47,6 +47,15 @@ class Worlds:
                 self.equations[copy] = replace(equation, expr=expr)
             renamed[name] = self._copies[name, expr]
         return renamed
+
+
+def merged(parts: Sequence[tuple[System, str, Sequence[str]]]) -> tuple[System, list[str], list[list[int]]]:
+    """From submodels with their labels and variables: one system, its distinct variables, and each part's places."""
+    worlds, lines, places = Worlds(parts[0][0]), dict[str, int](), []
+    for system, label, names in parts:
+        renamed = worlds.enter(system, label, names)
+        places.append([lines.setdefault(renamed.get(name, name), len(lines)) for name in names])
+    return worlds.system, list(lines), places
 
 
 def rename(expr: Expr, names: Mapping[str, str], params: Mapping[str, float] | None = None) -> Expr:

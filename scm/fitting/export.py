@@ -17,12 +17,18 @@ from scm.equations.evaluation import evaluate, formula, total
 from scm.equations.expressions import Call, Const, Draw, Expr, Lookup, Op, lookup, rewrite, walk
 from scm.equations.system import System
 from scm.errors import SCMError, unknown
-from scm.observations import UNIT, is_table, read_table, read_unit
+from scm.observations import UNIT, in_scalars, is_table, read_table, read_unit
 
 _TRANSFORMS = {"exp": transforms.ExpTransform, "sigmoid": transforms.SigmoidTransform}
 
 
+def priors_by_component(system: System, priors: Mapping[str, Any]) -> dict[str, Any]:
+    """An array's prior is that of each of its components."""
+    return {part: prior for name, prior in priors.items() for part in system.schema.scalars([name])}
+
+
 def numpyro_model(system: System, priors: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
+    priors = priors_by_component(system, priors)
     for name in priors.keys() - system.params.keys():
         raise SCMError(unknown("param", name, system.params))
     exprs = {name: rewrite(system.equations[name].expr, _merged) for name in system.order}
@@ -65,8 +71,17 @@ def _observations(system: System, data: Any) -> dict[str, Any]:
     if data is None:
         return {}
     if isinstance(data, Mapping) and all(isinstance(value, jax.Array) for value in data.values()):
-        return {name: value for name, value in data.items() if system.equation(name)}
-    if not is_table(data):
+        lines = {
+            name: jnp.reshape(v, (*v.shape[: v.ndim - len(system.schema.shape(name))], -1)).T
+            for name, v in data.items()
+        }
+        return {
+            part: line
+            for name in data
+            for part, line in zip(system.schema.scalars([name]), lines[name])
+            if system.equation(part)
+        }
+    if not is_table(data := in_scalars(system, data)):
         return {name: evaluate(value, np, {}) for name, value in read_unit(system, data).values.items()}
     columns = read_table(system, data).columns
     for name in (name for name, column in columns.items() if not np.isfinite(column).all()):

@@ -19,6 +19,7 @@ from scm import limits
 from scm.engine.program import usual_promotion
 from scm.equations.system import System
 from scm.errors import SCMError, listing
+from scm.fitting.export import priors_by_component
 from scm.fitting.optimum import maximum
 from scm.fitting.problem import Problem
 from scm.fitting.tables import ProbabilityTable
@@ -87,6 +88,7 @@ def _optimum(system: System, problem: Problem) -> dict[str, Any]:
 def posterior(system: System, data: Any, priors: Mapping[str, Any], draws: int, chains: int, seed: int) -> xr.Dataset:
     if not isinstance(priors, Mapping) or not priors:
         raise SCMError('priors must be a dict such as {"effect": dist.Normal(0, 10)}')
+    wholes, priors = list(priors), priors_by_component(system, priors)
     problem = Problem(system, data, priors)
     if "chain" in priors:
         raise SCMError("the posterior needs the name 'chain' for a dimension. Rename the param")
@@ -101,6 +103,10 @@ def posterior(system: System, data: Any, priors: Mapping[str, Any], draws: int, 
     variables = {
         name: (("chain", "draw", f"{name}_row", f"{name}_state")[: found[name].ndim], found[name]) for name in priors
     }
+    for name in wholes:
+        if (own := system.schema.dimensions(name)) and (parts := system.schema.scalars([name]))[0] in system.params:
+            values = np.stack([variables.pop(part)[1] for part in parts], -1)
+            variables[name] = ("chain", "draw", *own), values.reshape(chains, draws, *own.values())
     coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}
     coords |= {f"{name}_state": list(t.equation.states or range(t.rows.shape[1])) for name, t in problem.tables.items()}
     return xr.Dataset(variables, coords, {"seed": seed, **attrs})

@@ -1,13 +1,15 @@
 """Data sets and unknowns, split into tables that can be counted and a likelihood for the rest."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from scm.engine import laws
 from scm.equations.evaluation import evaluate
-from scm.equations.expressions import Column
+from scm.equations.expressions import Column, Const
+from scm.equations.schema import indicator
 from scm.equations.system import Declaration, System
 from scm.errors import SCMError, listing, unknown
 from scm.fitting.objective import Objective, Part
@@ -16,7 +18,7 @@ from scm.inference.likelihood import independent_parts
 from scm.interventions import intervention
 from scm.language.models import parse_interventions
 from scm.language.printer import Printer
-from scm.observations import Pattern, read_table
+from scm.observations import Pattern, Table, in_scalars, read_table
 
 _MOST_PARTS = 200
 
@@ -26,6 +28,7 @@ class Problem:
 
     def __init__(self, system: System, data: Any, wanted: Collection[str] | None) -> None:
         tables = {name: table for name, e in system.equations.items() if (table := ProbabilityTable.of(e))}
+        wanted = wanted if wanted is None else system.schema.scalars(wanted)
         for name in set(wanted or ()) - {*system.params, *tables}:
             raise SCMError(unknown("param or probability table", name, [*system.params, *tables]))
         self.params = [name for name in system.params if wanted is None or name in wanted]
@@ -91,7 +94,23 @@ def _cases(system: System, item: Any) -> list[tuple[System, Pattern]]:
         world, recorded = system, getattr(item, "attrs", {}).get("do", "")
         for text in filter(None, recorded.removeprefix(Printer(system).history()).split("\n\n")):
             world = world.do(_recorded(text))
-    return [(world, pattern) for pattern in read_table(world, item).patterns()]
+    for name in (name for name in world.schema.selected if world.equations[name].expr != Const(1)):
+        raise SCMError(
+            f"fit does not allow for the selection by {name}, and would be biased by it. "
+            f"If the data were not selected, fit model.do({name}=1)"
+        )
+    return [(world, pattern) for pattern in _with_indicators(read_table(world, in_scalars(world, item))).patterns()]
+
+
+def _with_indicators(table: Table) -> Table:
+    """Which cells are missing is data too, where the model says how that comes about."""
+    schema, columns = table.system.schema, dict(table.columns)
+    for name in schema.missing:
+        parts, masks = schema.scalars([name]), schema.scalars([indicator(name)])
+        for mask, part in zip(masks, parts[:: len(parts) // len(masks)]):
+            if part in columns:
+                columns.setdefault(mask, np.isnan(columns[part]).astype(float))
+    return replace(table, columns=columns)
 
 
 def _recorded(text: str) -> dict[str, Declaration]:

@@ -5,18 +5,19 @@ from pathlib import Path
 
 from scm import storage
 from scm.equations.system import System
+from scm.equations.timeline import Timeline
 from scm.errors import SCMError, listing
 from scm.formats import bif, gaussian, xmlbif
-from scm.language.models import parse_system
+from scm.language.models import parse_model
 
 
-def _from_text(parse: Callable[[str], System]) -> Callable[[bytes], System]:
+def _from_text(parse: Callable[[str], System | Timeline]) -> Callable[[bytes], System | Timeline]:
     return lambda content: parse(content.decode("utf-8-sig"))
 
 
-_READERS: dict[str, Callable[[bytes], System]] = {
-    ".scm": _from_text(parse_system),
-    ".txt": _from_text(parse_system),
+_READERS: dict[str, Callable[[bytes], System | Timeline]] = {
+    ".scm": _from_text(parse_model),
+    ".txt": _from_text(parse_model),
     ".bif": _from_text(bif.parse),
     ".xml": xmlbif.parse,
     ".xmlbif": xmlbif.parse,
@@ -25,7 +26,7 @@ _READERS: dict[str, Callable[[bytes], System]] = {
 }
 
 
-def read_system(path: Path) -> System:
+def read_system(path: Path) -> System | Timeline:
     def refuse(_: bytes) -> System:
         raise SCMError(f"expected a name that ends in {listing(_READERS)}, with or without .gz")
 

@@ -27,7 +27,14 @@ def read(path: Path) -> xr.Dataset:
             return data.load()
 
 
+def require_plain_names(data: xr.Dataset, form: str) -> None:
+    for name in map(str, data.variables):
+        if {*name} & {*"/\\\0"} or name in (".", "..", "zarr.json") or name.startswith("__"):
+            raise SCMError(f"{form} cannot hold a variable named {name!r}. Rename it, or write Parquet")
+
+
 def write(data: xr.Dataset, path: Path) -> None:
     require_name(path)
+    require_plain_names(data, "NetCDF")
     with storage.replacing(path) as temporary:
         data.to_netcdf(temporary, engine="h5netcdf")

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from scm import limits
-from scm.datasets import with_labels
+from scm.datasets import by_component, with_labels
 from scm.errors import SCMError, listing
 from scm.formats import netcdf
 from scm.storage import from_cell, kind_of, naming
@@ -43,7 +43,7 @@ def load_table(path: Path) -> pd.DataFrame:
 def _from_netcdf(data: xr.Dataset) -> pd.DataFrame:
     if "scm_datasets" in data.attrs:
         raise SCMError("this holds generated data sets. Open it with scm.synthetic.load, and pass its data")
-    arrays = {name: array.squeeze() for name, array in data.items() if array.size > 1}
+    arrays = {name: array.squeeze() for name, array in by_component(data).items() if array.size > 1}
     if len(arrays) == 1 and (only := next(iter(arrays.values()))).ndim == 2:
         return only.transpose(max(only.dims, key=only.sizes.__getitem__), ...).to_pandas()
     if len(dims := {dim for array in arrays.values() for dim in array.dims}) != 1:

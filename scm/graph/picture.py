@@ -178,7 +178,7 @@ def require_picture(path: pathlib.Path) -> None:
 
 def save_figure(figure: Figure, path: pathlib.Path) -> None:
     with storage.replacing(path) as temporary:
-        figure.savefig(temporary, dpi=min(200, 6000 / figure.get_size_inches().max()))
+        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=min(200, 6000 / figure.get_size_inches().max()))
 
 
 def _label(node: str) -> str:

@@ -35,6 +35,7 @@ class Effort:
     seed: int
     method: str = "auto"
     may_draw_more: bool = False
+    client: Any = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -183,7 +184,7 @@ def _sampled(jobs: Sequence[Job], effort: Effort) -> list[Estimate | SCMError]:
         return _propagated(query, run.measured(at, query.text), run.is_whole(at), effort.seed)
 
     while True:
-        run.draw_up_to(n)
+        run.draw_up_to(n, effort.client)
         found = [_attempt(estimate, at, query) for at, (_, query) in enumerate(jobs)]
         is_affordable = 10 * n <= _MOST_DRAWS and 0 < 10 * n * run.rows <= _MOST_WORK
         if not (effort.may_draw_more and is_affordable and any(isinstance(each, TooFewDraws) for each in found)):

@@ -5,12 +5,14 @@ the weights would collapse, a condition's terms are taken from draws of its post
 """
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from scm.arguments import stream_key
+from scm.arguments import Words, stream_key
 from scm.engine.lowering import Feed
 from scm.engine.runner import Plan
 from scm.engine.sampling import stream
@@ -18,14 +20,16 @@ from scm.equations.expressions import Expr
 from scm.equations.queries import Term
 from scm.equations.ranges import range_of
 from scm.equations.system import System
-from scm.equations.worlds import Worlds
+from scm.equations.worlds import merged
 from scm.errors import SCMError
 from scm.inference.conditioning import WEIGHT
 from scm.inference.groups import Group, Unseen
 from scm.inference.moments import Moments, Source, between_islands
 from scm.inference.weights import FLOAT
+from scm.tasks import on_cluster
 
 FEWEST_HITS = 30
+_TASK_WORK, _MOST_TASKS = 2**26, 10_000  # rows times draws in a cluster's task
 _HEAVY_SHARE, _HEAVY_FROM = 0.2, 10**5
 
 
@@ -83,12 +87,12 @@ class Run:
         self._plan: Plan | None = None
         self._lines: dict[Group, dict[str, int]] = {}
         if groups:
-            worlds, lines = Worlds(groups[0].system), dict[str, int]()
-            for number, group in enumerate(groups):
-                names = [*group.lines.values(), *[WEIGHT] * group.is_weighted]
-                renamed = worlds.enter(group.system, group.about or f"arm {number}", names)
-                self._lines[group] = {name: lines.setdefault(renamed.get(name, name), len(lines)) for name in names}
-            self._plan = Plan(worlds.system, list(lines), FLOAT, Feed(is_coming=any(g.is_weighted for g in groups)))
+            names = [[*group.lines.values(), *[WEIGHT] * group.is_weighted] for group in groups]
+            system, lines, places = merged(
+                [(g.system, g.about or f"arm {at}", names[at]) for at, g in enumerate(groups)]
+            )
+            self._lines = {group: dict(zip(own, found)) for group, own, found in zip(groups, names, places)}
+            self._plan = Plan(system, lines, FLOAT, Feed(is_coming=any(g.is_weighted for g in groups)))
 
     def _source(self, term: Term, group: Group, is_whole: bool) -> Source:
         lines = self._lines[group]
@@ -99,11 +103,18 @@ class Run:
     def rows(self) -> int:
         return self._plan.rows if self._plan else 0
 
-    def draw_up_to(self, n: int) -> None:
+    def draw_up_to(self, n: int, client: Any = None) -> None:
         n = n if self._is_noisy else 1
         if self._plan:
-            for part in stream(self._plan, stream_key(self._seed), self.n, n, self._tally):
-                self._totals.merge(part)
+            work = functools.partial(_tallied, self._plan, stream_key(self._seed), self._tally)
+            if client is None:
+                parts = [work(range(self.n, n))]
+            else:
+                size = max(_TASK_WORK // self.rows, -(-(n - self.n) // _MOST_TASKS))
+                found = dict(on_cluster(client, work, (range(at, min(at + size, n)) for at in range(self.n, n, size))))
+                parts = [found[at] for at in sorted(found)]
+            for tally in itertools.chain(*parts):
+                self._totals.merge(tally)
         self.n = n
 
     def measured(self, job: int, text: str) -> Measured:
@@ -158,6 +169,10 @@ class Run:
                 f"in {text}, one of {n:,} draws carries {share:.0%} of the variance, so no standard error "
                 "would be honest. The mean or the variance may not exist: ask for a probability, or raise n"
             )
+
+
+def _tallied(plan: Plan, key: Words, tally: Any, draws: range) -> list["_Tally"]:
+    return stream(plan, key, draws.start, draws.stop, tally)
 
 
 class _Tally:

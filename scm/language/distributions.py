@@ -19,6 +19,20 @@ from scm.language.syntax import Node
 if TYPE_CHECKING:
     from scm.language.resolver import Resolver
 
+ARRAY_FUNCTIONS = (
+    "zeros",
+    "ones",
+    "eye",
+    "arange",
+    "linspace",
+    "sum",
+    "mean",
+    "prod",
+    "min",
+    "max",
+    "softmax",
+    "MultivariateNormal",
+)
 _NAMES = list(dict.fromkeys(family.name for family in FAMILIES.values()))
 
 
@@ -31,7 +45,7 @@ def draw(resolver: Resolver, node: Node) -> Expr:
         position = categorical(resolver, node, "the Categorical", states)
         return resolver.at(node, labels.as_number, "the Categorical", states, position) if states else position
     family = _family(node)
-    given = _bind(resolver, node, family.defaults)
+    given = bind(resolver, node, family.defaults)
     values = {name: resolver.number(value) for name, value in given.items()}
     args = [values[name] if name in values else Const(default or 0) for name, default in family.defaults.items()]
     return _addressed(resolver, node, family, args)
@@ -40,7 +54,7 @@ def draw(resolver: Resolver, node: Node) -> Expr:
 def categorical(resolver: Resolver, node: Node, name: str, states: States | None) -> Expr:
     """A Categorical's draw, as a position among `states` if there are any."""
     family = _family(node)
-    (weights,) = _bind(resolver, node, family.defaults).values()
+    (weights,) = bind(resolver, node, family.defaults).values()
     return _addressed(resolver, node, family, _vector(resolver, weights, name, states, family.key == "Categorical"))
 
 
@@ -65,7 +79,7 @@ def _family(node: Node) -> Family:
     return FAMILIES.get(node.value + "Logits" * has_logits, FAMILIES[node.value])
 
 
-def _bind(resolver: Resolver, node: Node, defaults: Mapping[str, object]) -> dict[str, Node]:
+def bind(resolver: Resolver, node: Node, defaults: Mapping[str, object]) -> dict[str, Node]:
     """The arguments that the call gives, by name, in the order of the text."""
     given: dict[str, Node] = {}
     usage = f"{node.value}({', '.join(defaults)})"
@@ -148,9 +162,9 @@ def _foreign(resolver: Resolver, node: Node) -> Expr:
 
     defaults = foreign.signature(node.value)
     if defaults is None:
-        known = [*_NAMES, *FUNCTIONS, "position"]
+        known = [*_NAMES, *FUNCTIONS, *ARRAY_FUNCTIONS, "position"]
         hint = " To multiply, write *" if node.value in resolver.scope.equations else ""
         raise resolver.fail(node, unknown("function or distribution", node.value, known) + hint)
-    values = {name: resolver.number(value) for name, value in _bind(resolver, node, defaults).items()}
+    values = {name: resolver.number(value) for name, value in bind(resolver, node, defaults).items()}
     uniform = _addressed(resolver, node, FAMILIES["Uniform"], [Const(0), Const(1)])
     return resolver.at(node, foreign.named_call, node.value, values, uniform)

@@ -10,7 +10,9 @@ import numpy as np
 from scm.equations import labels
 from scm.equations.expressions import Call, Column, Const, Draw, Expr, Lookup, Op, Param, Var, entries_of, negated
 from scm.equations.labels import States
+from scm.equations.schema import indicator
 from scm.equations.system import System
+from scm.equations.timeline import Timeline, whole_params
 from scm.language.resolver import COMPARISONS, PRODUCTS
 
 _IF, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(10)
@@ -35,29 +37,48 @@ def _within(text: Text, level: int) -> str:
 
 
 class Printer:
-    def __init__(self, system: System) -> None:
-        self._system = system
-        self._terms = 0
+    def __init__(self, system: System | Timeline) -> None:
+        self._system, self._terms = system, 0
+        self._types = system.equations if isinstance(system, System) else system.scope.equations
 
     def model(self) -> str:
-        lines = [f"param {quoted_name(name)} = {value!r}" for name, value in self._system.params.items()]
-        for name, equation in self._system.equations.items():
-            expr, shown = equation.expr, quoted_name(name)
-            if equation.states and not (_is_categorical(expr) and not _shared_indices(expr)):
-                lines.append(f"states {shown} = [{', '.join(map(quoted_label, equation.states))}]")
+        system, schema, labelled = self._system, self._system.schema, set[str]()
+        lines = [
+            f"param {quoted_name(name)} = {np.asarray(value).tolist()!r}"
+            for name, value in whole_params(system).items()
+        ]
+        masked = {indicator(name): name for name in schema.missing}
+        for name, equation in system.equations.items():
+            expr, whole = equation.expr, system.whole_of(name)
+            needs_states = whole != name or not (_is_categorical(expr) and not _shared_indices(expr))
+            if equation.states and needs_states and whole not in labelled:
+                labelled.add(whole)
+                lines.append(f"states {quoted_name(whole)} = [{', '.join(map(quoted_label, equation.states))}]")
             is_draw = isinstance(expr, Draw) or (isinstance(expr, Call) and expr.kernel.is_distribution)
-            lines.append(f"{'latent ' * equation.latent}{shown} {'~' if is_draw else '='} {self.right_side(name)}")
+            role = (
+                "missing "
+                if whole in masked
+                else "select "
+                if whole in schema.selected
+                else "latent " * equation.latent
+            )
+            shown = quoted_name(masked.get(whole, whole)) + name[len(whole) :]
+            lines.append(f"{role}{shown} {'~' if is_draw else '='} {self.right_side(name)}")
         return "\n".join(lines)
 
+    def name(self, name: str) -> str:
+        whole = self._system.whole_of(name)
+        return quoted_name(whole) + name[len(whole) :]
+
     def right_side(self, name: str, expr: Expr | None = None) -> str:
-        equation, self._terms = self._system.equations[name], 0
-        expr = expr or equation.expr
-        return (self._position(expr, equation.states) if equation.states else self._number(expr))[0]
+        states, self._terms = self._types[name].states, 0
+        expr = expr or self._system.equations[name].expr
+        return (self._position(expr, states) if states else self._number(expr))[0]
 
     def history(self) -> str:
         """The interventions that made the system, as `do` takes them, with an empty line between one and the next."""
         return "\n\n".join(
-            "\n".join(f"{quoted_name(name)} = {self.right_side(name, expr)}" for name, expr in settings.items())
+            "\n".join(f"{self.name(name)} = {self.right_side(name, expr)}" for name, expr in settings.items())
             for settings in self._system.history
         )
 
@@ -65,14 +86,14 @@ class Printer:
         return self._number(expr)[0]
 
     def _states(self, expr: Expr) -> States | None:
-        return self._system.equations[expr.name].states if isinstance(expr, Var) else None
+        return self._types[expr.name].states if isinstance(expr, Var) else None
 
     def _position(self, expr: Expr, states: States) -> Text:
         match expr:
             case Const(value) if value in range(len(states)):
                 return quoted_label(states[int(value)]), _ATOM
             case Var(name) if self._states(expr) == states:
-                return quoted_name(name), _ATOM
+                return self.name(name), _ATOM
             case Op("if"):
                 return self._conditional(expr, lambda branch: self._position(branch, states))
             case Op("match", (value, *_)):
@@ -88,9 +109,9 @@ class Printer:
             case Const(value):
                 return self._literal(value), _SIGN if value < 0 else _ATOM
             case Var(name) if (states := self._states(expr)) and not labels.spell_positions(states):
-                return f"position({quoted_name(name)})", _ATOM
+                return f"position({self.name(name)})", _ATOM
             case Var(name) | Param(name):
-                return quoted_name(name), _ATOM
+                return self.name(name), _ATOM
             case Op():
                 return self._operation(expr)
             case Column():
@@ -102,14 +123,14 @@ class Printer:
                 and not labels.spell_positions(states)
                 and entries.tolist() == labels.spelled_numbers(states)
             ):
-                return quoted_name(name), _ATOM
+                return self.name(name), _ATOM
             case Lookup():
                 return self._table(expr, [self._number(entry)[0] for entry in entries_of(expr)])
             case Call(kernel, (*args, Draw() as uniform)) if kernel.is_distribution:
                 shown = [f"{name}={self._number(arg)[0]}" for name, arg in zip(kernel.keywords, args)]
                 return f"{kernel.name}({', '.join(shown + self._address(uniform))})", _ATOM
         assert isinstance(expr, Call)
-        shown = [quoted_name(arg.name) if isinstance(arg, Var) else self._number(arg)[0] for arg in expr.args[:-1]]
+        shown = [self.name(arg.name) if isinstance(arg, Var) else self._number(arg)[0] for arg in expr.args[:-1]]
         return f"<{expr.kernel.name}>({', '.join(dict.fromkeys(shown))})", _ATOM
 
     def _literal(self, value: float) -> str:

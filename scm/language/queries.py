@@ -13,7 +13,7 @@ from scm.errors import SCMError
 from scm.language.models import declaration
 from scm.language.printer import Printer
 from scm.language.resolver import Resolver
-from scm.language.syntax import STATISTICS, Node, descend, parse_expression
+from scm.language.syntax import STATISTICS, Node, descend, indexed_name, parse_expression
 
 _LEVEL = Param("")  # In P(Y), stands for each of Y's values in turn.
 
@@ -63,6 +63,8 @@ class _Formula(Resolver):
     def number(self, node: Node) -> Expr:
         if node.kind == "call" and node.value in STATISTICS:
             return self._term(node, node.value, node.children)
+        if node.kind == "subscript" and indexed_name(node) in self.system.params:
+            return Const(self.system.params[str(indexed_name(node))])
         if node.kind == "subscript" and node.children[0].kind == "name":
             if node.children[0].value not in STATISTICS:
                 raise self.fail(node, f"expected P(...), E[...] or Var[...], but got {node.children[0].value}[...]")
@@ -86,11 +88,16 @@ class _Formula(Resolver):
             raise self.fail(node, f"{statistic} takes one expression before the bar, but got {len(targets)}")
         stage = _Stage(self, self.system, {})
         stage = stage.submodel([item for call in after_bar if _is_do(call) for item in call.children or [call]])
+        if statistic == "P" and len(targets) == 1 and (name := indexed_name(targets[0])):
+            targets = [targets[0]._replace(kind="name", value=name, children=())]
         is_spread = statistic == "P" and len(targets) == 1 and targets[0].kind in ("name", "world")
         spread_name = self._spread_over(targets[0]) if is_spread else ""
         targets = [*map(stage.plain, targets)]
         events = [stage.plain(item) for item in after_bar if not _is_do(item)]
         inner = Resolver(stage.system.scope, None)
+        if not is_spread:
+            targets = [part for target in targets for part in _components(inner, target, statistic == "P")]
+        events = [part for event in events for part in _components(inner, event, True)]
         if is_spread:
             target: Expr = op("eq", Var(targets[0].value), _LEVEL)
         else:
@@ -138,14 +145,14 @@ class _Stage:
         for item in settings:
             if item.kind != "keyword":
                 raise self._formula.fail(item, "do() takes assignments, as in do(X=1), and so does a subscript")
-            self._formula.at(item, self.system.equation, item.value)
+            self._formula.at(item, self.system.equation, item.value, True)
             if item.value in changes:
                 raise self._formula.fail(item, f"the intervention sets {item.value} twice")
             changes[item.value] = declaration(item.value, self.plain(item.children[0]))
         if not changes:
             return self
         world = self.system.do(changes)
-        shown = [f"{name}={Printer(world).right_side(name).replace('`', '')}" for name in changes]
+        shown = [f"{name}={Printer(world).right_side(name).replace('`', '')}" for name in world.history[-1]]
         return _Stage(self._formula, world, self.borrowed, ", ".join([self.setting] * bool(self.setting) + shown))
 
     def enter(self, names: Iterable[str]) -> dict[str, str]:
@@ -153,6 +160,13 @@ class _Stage:
 
     def plain(self, node: Node) -> Node:
         """With each subscripted variable as a name, which this stage then has."""
+        if node.kind == "subscript" and node.children[0].kind == "world":  # Y{X=0}[3] is Y[3]{X=0}.
+            world, *indices = node.children
+            if name := indexed_name(node._replace(children=(world._replace(kind="name"), *indices))):
+                node = world._replace(value=name)
+        if node.kind == "world" and (shape := self.system.schema.shape(node.value)):
+            rows = [self.plain(node._replace(value=f"{node.value}[{at}]")) for at in range(shape[0])]
+            return node._replace(kind="list", value=None, children=tuple(rows))
         if node.kind != "world":
             return node._replace(children=tuple(map(self.plain, node.children))) if node.children else node
         states = self._formula.at(node, self.system.equation, node.value).states
@@ -165,6 +179,15 @@ class _Stage:
                 {name: Equation(Column(0, inner.system.ranges[node.value]), states)}
             )
         return node._replace(kind="name", value=name, children=())
+
+
+def _components(resolver: Resolver, node: Node, is_event: bool) -> list[Node]:
+    """An event on an array holds for each of its components."""
+    if isinstance(nodes := node if _is_do(node) else resolver.expanded(node), Node):
+        return [nodes]
+    if not is_event:
+        raise resolver.fail(node, f"expected one number, but this has the shape {nodes.shape}. Pick one, as in V[0]")
+    return nodes.ravel().tolist()
 
 
 def _is_do(node: Node) -> bool:

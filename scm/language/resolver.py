@@ -13,7 +13,7 @@ from scm.equations.labels import States
 from scm.equations.operations import FUNCTIONS
 from scm.equations.system import Scope, reference
 from scm.errors import SCMError, error_at, listing
-from scm.language import distributions, tables
+from scm.language import arrays, distributions, tables
 from scm.language.syntax import Node
 
 COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
@@ -39,6 +39,13 @@ class Resolver:
             return function(*args)
         except SCMError as error:
             raise self.fail(node, str(error)) from None
+
+    def expanded(self, node: Node) -> np.ndarray | Node:
+        """A tree for each component of its value, or just one for a number."""
+        if not arrays.may_hold_arrays(node, self.scope):
+            return node
+        nodes = arrays.Expander(self).expanded(node)
+        return nodes if nodes.ndim else nodes[()]
 
     def labels_of(self, node: Node) -> States | None:
         """The labels that an expression takes, or None if it is a number."""
@@ -84,6 +91,8 @@ class Resolver:
         match node.kind:
             case "number":
                 return Const(node.value)
+            case "value":
+                return node.value
             case "name":
                 return self._name(node)
             case "sum":

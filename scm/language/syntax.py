@@ -50,6 +50,17 @@ def descend(node: Node) -> Iterator[Node]:
             stack.extend([(child, depth + 1) for child in node.children])
 
 
+def indexed_name(node: Node) -> str | None:
+    """The name that a variable, or a component such as V[3], has among the equations."""
+    if node.kind != "subscript":
+        return node.value if node.kind == "name" else None
+    base, *indices = node.children
+    is_plain = indices and all(index.kind == "number" and isinstance(index.value, int) for index in indices)
+    return (
+        name + "".join(f"[{index.value}]" for index in indices) if is_plain and (name := indexed_name(base)) else None
+    )
+
+
 def _leaf(kind: str, value: Any, token: lark.Token, children: tuple[Node, ...] = ()) -> Node:
     return Node(kind, value, children, token.line or 1, token.column or 1)
 
@@ -96,12 +107,24 @@ class _Builder(lark.Transformer):
     model = query = arguments = staticmethod(tuple)
     comparison, sum, product = map(_operators, ("comparison", "sum", "product"))
     conditional, disjunction, conjunction, power = map(_plain, ("if", "or", "and", "power"))
-    pair, conditions, tuple = map(_plain, ("pair", "conditions", "tuple"))
+    conditions, tuple = map(_plain, ("conditions", "tuple"))
     negation, list, dict = map(_bracketed, ("not", "list", "dict"))
 
     def statement(self, parts: Any) -> Node:
-        *modifier, name, sign, value = parts
-        return _leaf("statement", ("".join(modifier), _name(name), str(sign)), parts[0], (value,))
+        *modifier, name = (part for part in parts[:-2] if not isinstance(part, Node))
+        indices = tuple(part for part in parts[:-2] if isinstance(part, Node))
+        return _leaf("statement", ("".join(modifier), _name(name), str(parts[-2])), parts[0], (parts[-1], *indices))
+
+    def index(self, parts: Any) -> Node:
+        return parts[1]
+
+    def pair(self, parts: Any) -> Node:
+        return _branch("pair", None, parts[::2])
+
+    def slice(self, parts: Any) -> Node:
+        colon = next(part for part in parts if not isinstance(part, Node))
+        ends = (end if isinstance(end, Node) else _leaf("open", None, colon) for end in (parts[0], parts[-1]))
+        return _leaf("slice", None, colon, (*ends,))
 
     def signed(self, parts: Any) -> Node:
         sign, operand = parts
@@ -122,12 +145,14 @@ class _Builder(lark.Transformer):
 
     def world(self, parts: Any) -> Node:
         variable, brace, *settings = parts
-        if variable.kind != "name":
+        if (name := indexed_name(variable)) is None:
             raise error_at(_leaf("", None, brace).place, "only a variable takes a subscript such as Y{X=0}")
-        return variable._replace(kind="world", children=tuple(settings))
+        return variable._replace(kind="world", value=name, children=tuple(settings))
 
     def keyword(self, parts: Any) -> Node:
-        return _leaf("keyword", _name(parts[0]), parts[0], (parts[2],))
+        if (name := indexed_name(parts[0])) is None:
+            raise error_at(_leaf("", None, parts[1]).place, _unexpected("="))
+        return parts[0]._replace(kind="keyword", value=name, children=(parts[2],))
 
     def number(self, parts: Any) -> Node:
         return _leaf("number", _number(parts[0]), parts[0])
@@ -154,21 +179,26 @@ class _Brackets:
     def process(self, stream: Iterator[lark.Token]) -> Iterator[lark.Token]:
         opened: list[tuple[lark.Token, bool]] = []
         before = previous = lark.Token("", "")
+        # By depth: whether a bracket holds interventions, and whether its current item has had no = yet.
+        sets, awaiting = dict[int, bool](), set[int]()
         for token in stream:
             if token.type == "_NL" and (opened or self.in_query):
                 continue
             if token in ("(", "[", "{"):
                 is_call = token == "(" and previous.type == "NAME" and previous not in STATISTICS
-                is_world = token == "{" and previous.type == "NAME"
+                is_world = token == "{" and (previous.type == "NAME" or previous == "]")
                 opened.append((token, is_world or (is_call and previous not in ("xor", "min", "max"))))
+                sets[len(opened)] = is_world or (is_call and previous == "do")
+                awaiting.add(len(opened))
+            elif token == ",":
+                awaiting.add(len(opened))
             elif token in (")", "]", "}") and opened:
                 opened.pop()
-            elif (
-                token.type == "ASSIGN"
-                and self.in_query
-                and not (opened and opened[-1][1] and before in ("(", "{", ","))
-            ):
-                token = token.update("COMPARE", "==")
+            elif token.type == "ASSIGN" and self.in_query:
+                is_indexed = previous == "]" and sets.get(len(opened)) and len(opened) in awaiting
+                awaiting.discard(len(opened))
+                if not (is_indexed or (opened and opened[-1][1] and before in ("(", "{", ","))):
+                    token = token.update("COMPARE", "==")
             before, previous = previous, token
             yield token
         if opened:

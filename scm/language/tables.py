@@ -15,12 +15,18 @@ TRUTH_VALUES = {"true": True, "True": True, "false": False, "False": False}
 Axis = tuple[str, States | None]  # the index's name, and its labels if the keys are to be matched with them
 
 
-def split(node: Node) -> tuple[Node, list[Node]]:
+def parts(node: Node) -> tuple[Node, list[Node]]:
     """The table and the indices of `table[i, j]` or `table[i][j]`."""
     indices: list[Node] = []
     while node.kind == "subscript":
         node, *inner = node.children
         indices = inner + indices
+    return node, indices
+
+
+def split(node: Node) -> tuple[Node, list[Node]]:
+    """The same, where it must be written out."""
+    node, indices = parts(node)
     if node.kind not in ("list", "dict") or not indices:
         raise error_at(node.place, 'expected a table before the subscript, as in {"small": 0.9, "large": 0.7}[size]')
     return node, indices

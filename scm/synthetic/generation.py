@@ -106,7 +106,7 @@ def datasets(
         data = np.empty((count, recipe.size, n))
         for at, model in enumerate(models):
             data[at] = [column.values for column in model.sample(n, seed, stream=at + 1).values()]
-            model.__dict__.pop("_samplers")
+            model.__dict__.pop("_sources")
         return Cases(as_arrays(data, dags, observed, recipe.names), models.__getitem__, seed, settings)
     batch = BATCHES[mechanism](recipe, dags, orders, source, scale, random)
     arrays = as_arrays(batch.sample(seed, n), dags, observed, recipe.names)

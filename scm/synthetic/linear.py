@@ -33,7 +33,7 @@ def coefficients(parents: Sequence[np.ndarray], scale: str, random: Random) -> I
         if scale == "standardized" or not own.size:
             found, spread = weights(random, *own.shape) * is_parent, np.ones(graphs)
         else:
-            direction = random.standard_normal(own.shape) * is_parent
+            direction: Any = random.standard_normal(own.shape) * is_parent
             direction /= np.linalg.norm(direction, axis=1, keepdims=True) + (count == 0)[:, None]
             if scale == "uumc":  # Uniform in the unit ball (Herman, Wahl, Ninad and Runge 2025)
                 explained: Any = random.random(graphs) ** (2 / np.maximum(count, 1))

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,19 +18,43 @@ def is_distribution(value: object) -> bool:
     return numpyro is not None and isinstance(value, numpyro.Distribution)
 
 
-def unpack(distribution: Any) -> tuple[Family, list[Any]] | None:
-    """The family and its arguments, if the engine has this one. A subclass may sample otherwise, so it has not."""
+class Unpacked(NamedTuple):
+    """Each argument has the draw's `shape`, and a Categorical's has its states after that.
+
+    Without a family it is a MultivariateNormal, and the arguments are its loc and its scale_tril.
+    """
+
+    family: Family | None
+    arguments: list[Any]
+    shape: tuple[int, ...]
+
+
+def unpack(distribution: Any, xp: Any) -> Unpacked | None:
+    """None if the engine does not have this one. A subclass may sample otherwise, so it has not."""
+    shape, name = distribution.shape(), type(distribution).__name__
+    while name in ("ExpandedDistribution", "Independent"):
+        name = type(distribution := distribution.base_dist).__name__
+    if name == "MultivariateNormal" and len(shape) == 1:
+        return Unpacked(None, [xp.broadcast_to(distribution.loc, shape), distribution.scale_tril], shape)
+    if not (found := _family(distribution)):
+        if shape:
+            raise SCMError(
+                f"a {name} must give one number, but this has the shape {shape}. Vectors take the built-in families"
+            )
+        return None
+    if shape:
+        states = lambda argument: xp.shape(argument)[-1:] if found[0].name == "Categorical" else ()
+        return Unpacked(found[0], [xp.broadcast_to(each, shape + states(each)) for each in found[1]], shape)
+    return Unpacked(*found, shape)
+
+
+def _family(distribution: Any) -> tuple[Family, list[Any]] | None:
     name = type(distribution).__name__
-    if distribution.batch_shape or distribution.event_shape:
-        shape = distribution.batch_shape + distribution.event_shape
-        raise SCMError(f"a distribution must give one number, but this {name} has the shape {shape}")
     if not type(distribution).__module__.startswith("numpyro."):
         return None
     if name in _TRUNCATED and type(base := distribution.base_dist).__name__ == "Normal":
         bounds = getattr(distribution, "low", -math.inf), getattr(distribution, "high", math.inf)
         return FAMILIES["TruncatedNormal"], [base.loc, base.scale, *bounds]
-    if name == "ExpandedDistribution":
-        return unpack(distribution.base_dist)
     family = FAMILIES.get(name.removesuffix("Probs"))
     return (family, [getattr(distribution, argument) for argument in family.defaults]) if family else None
 

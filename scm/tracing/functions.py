@@ -2,19 +2,24 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from scm.equations import labels
 from scm.equations.expressions import Call, Const, Draw, Expr, Var
-from scm.equations.families import FAMILIES
+from scm.equations.families import FAMILIES, Family
 from scm.equations.labels import States
-from scm.equations.queries import fixed_value
+from scm.equations.queries import fixed_value, fixed_values
 from scm.equations.ranges import range_of
-from scm.equations.system import Declaration, Scope, reference
+from scm.equations.schema import Shape, components
+from scm.equations.system import Declaration, Scope
+from scm.equations.vectors import boxed, multivariate_normal
 from scm.errors import SCMError, listing
 from scm.tracing import distributions, jaxprs
 from scm.tracing.arguments import Argument, positions_in_outputs
@@ -55,7 +60,7 @@ def declaration(name: str, value: Any) -> Declaration:
     if callable(value):
         value = Mechanism(value, None, {})
     if not isinstance(value, Mechanism):
-        return Declaration((), lambda _, states: (fixed_value(name, states, value), states))
+        return Declaration((), lambda _, states: (fixed_values(name, states, value), states))
     parameters = _parameters(name, value)
     parents = value.parents
     if parents is None:
@@ -65,7 +70,7 @@ def declaration(name: str, value: Any) -> Declaration:
     )
 
 
-def _named(name: str, build: Callable[[Scope, States | None], Expr]) -> Any:
+def _named(name: str, build: Callable[[Scope, States | None], Any]) -> Any:
     def named(scope: Scope, states: States | None) -> tuple[Expr, States | None]:
         try:
             return build(scope, states), states
@@ -90,58 +95,73 @@ class _Builder:
         self._owner, self._scope, self._states = owner, scope, states
         self._terms = 0
 
-    def distribution(self, distribution: Any) -> Expr:
+    def distribution(self, distribution: Any) -> Expr | np.ndarray:
         return self._as_value(self._noise(distribution))
 
-    def mechanism(self, mechanism: Mechanism, parameters: list[inspect.Parameter], parents: Sequence[str]) -> Expr:
+    def mechanism(
+        self, mechanism: Mechanism, parameters: list[inspect.Parameter], parents: Sequence[str]
+    ) -> Expr | np.ndarray:
         scope, function = self._scope, mechanism.function
         for parameter in parameters[len(mechanism.parents or ()) :]:
             name = parameter.name
-            if parameter.default is not parameter.empty and (name in scope.equations or name in scope.params):
+            if parameter.default is not parameter.empty and scope.knows(name):
                 raise SCMError(
                     f"the argument {name} has a default, so it is no parent, but the model has a {name} too. "
                     "Drop the default, or rename the argument"
                 )
         for name in mechanism.noise:
-            if name != self._owner and (name in scope.equations or name in scope.params):
+            if name != self._owner and scope.knows(name):
                 raise SCMError(f"the noise {name} has the name of a variable or a param. Rename it")
-        values: list[Expr] = [reference(name, scope) for name in parents]
+        values = [scope.references(name) for name in parents]
         values += [self._noise(distribution) for distribution in mechanism.noise.values()]
-        names = [*parents, *mechanism.noise]
+        names, shapes = [*parents, *mechanism.noise], [value.shape for value in values]
         by_position = (
             len(parents)
             if mechanism.parents is not None
             else sum(p.kind == p.POSITIONAL_ONLY and p.name in names for p in parameters)
         )
+        for name, value in zip(names, values):
+            if value.ndim and (states := scope.states(value.flat[0])) and not labels.spelled_numbers(states):
+                raise SCMError(f"{name} is an array of labels. Name each component in parents=, or write this as text")
 
-        def call(*received: Any) -> Any:
+        def call(*scalars: Any) -> Any:
+            rest = iter(scalars)
+            received = [jnp.stack([*islice(rest, math.prod(s))]).reshape(s) if s else next(rest) for s in shapes]
             return function(*received[:by_position], **dict(zip(names[by_position:], received[by_position:])))
 
-        return self._traced(call, names, values, getattr(function, "__name__", "function").strip("<>"), is_value=True)
+        scalars = [
+            pair for name, value in zip(names, values) for pair in zip(components(name, value.shape), value.flat)
+        ]
+        return self._traced(call, scalars, getattr(function, "__name__", "function").strip("<>"), is_value=True)
 
-    def _noise(self, distribution: Any) -> Expr:
-        if unpacked := distributions.unpack(distribution):
-            family, arguments = unpacked
-            numbers = [number for argument in arguments for number in np.ravel(argument).tolist()]
-            return self._draw(family.key, [Const(1 * number) for number in numbers])
-        return self._traced(lambda: distribution, [], [], type(distribution).__name__, is_value=False)
+    def _noise(self, distribution: Any) -> np.ndarray:
+        if unpacked := distributions.unpack(distribution, np):
+            numbers = [Const(1 * number) for argument in unpacked.arguments for number in np.ravel(argument).tolist()]
+            return self._draws(unpacked.family, unpacked.shape, numbers)
+        return self._traced(lambda: distribution, [], type(distribution).__name__, is_value=False)
 
-    def _draw(self, family: str, args: Sequence[Expr]) -> Draw:
-        self._terms += 1
-        return Draw(FAMILIES[family], tuple(args), self._owner, str(self._terms - 1))
+    def _draws(self, family: Family | None, shape: Shape, args: Sequence[Expr]) -> np.ndarray:
+        """`args` holds each argument's entries in turn. Without a family, they are a MultivariateNormal's."""
+        terms, self._terms = components(str(self._terms), shape), self._terms + 1
+        if not family:
+            noise = [Draw(FAMILIES["Normal"], (Const(0), Const(1)), self._owner, term) for term in terms]
+            return boxed(multivariate_normal(args[: shape[0]], "factor", boxed(args[shape[0] :], shape * 2), noise))
+        table = boxed(args, (len(terms), -1)) if family.name == "Categorical" else boxed(args, (-1, len(terms))).T
+        return boxed([Draw(family, tuple(row), self._owner, term) for row, term in zip(table.tolist(), terms)], shape)
 
-    def _as_value(self, expr: Expr) -> Expr:
-        if not self._states:
-            return expr
-        if isinstance(expr, Draw) and expr.family.name == "Categorical" and len(expr.args) != len(self._states):
-            raise SCMError(f"it has {len(self._states)} states, but its Categorical has {len(expr.args)}")
-        return labels.as_position(self._owner, self._states, expr, self._scope.ranges)
+    def _as_value(self, exprs: np.ndarray) -> Expr | np.ndarray:
+        exprs = boxed([*map(self._as_position, exprs.flat)], exprs.shape) if self._states else exprs
+        return exprs if exprs.ndim else exprs[()]
 
-    def _traced(
-        self, call: Callable[..., Any], names: list[str], values: list[Expr], title: str, is_value: bool
-    ) -> Expr:
+    def _as_position(self, expr: Expr) -> Expr:
+        states = self._states or ()
+        if isinstance(expr, Draw) and expr.family.name == "Categorical" and len(expr.args) != len(states):
+            raise SCMError(f"it has {len(states)} states, but its Categorical has {len(expr.args)}")
+        return labels.as_position(self._owner, states, expr, self._scope.ranges)
+
+    def _traced(self, call: Callable[..., Any], scalars: list[tuple[str, Expr]], title: str, is_value: bool) -> Any:
         arguments, inputs = [], []
-        for name, value in zip(names, values):
+        for name, value in scalars:
             states = self._scope.states(value)
             if states and labels.spelled_numbers(states):
                 value = labels.as_number(name, states, value)
@@ -156,7 +176,7 @@ class _Builder:
         if traced.label is not None:
             return fixed_value(self._owner, self._states, traced.label)
         self._refuse_positions_as_numbers(traced, arguments)
-        inputs.append(self._draw("Uniform", [Const(0), Const(1)]) if traced.foreign else Const(0.5))
+        inputs.append(self._draws(FAMILIES["Uniform"], (), [Const(0), Const(1)])[()] if traced.foreign else Const(0.5))
         outputs = [None] if traced.foreign else jaxprs.read(traced.jaxpr, inputs, self._scope.ranges)
         code = functools.cache(lambda: Traced(call, tuple(arguments), traced))
 
@@ -165,8 +185,9 @@ class _Builder:
             return Call(kernel, tuple(inputs))
 
         exprs = [output or as_code(element) for element, output in enumerate(outputs)]
-        expr = self._draw(traced.family.key, exprs) if traced.family else exprs[0]
-        return self._as_value(expr) if is_value else expr
+        is_draw = traced.family or traced.is_joint
+        array = self._draws(traced.family, traced.shape, exprs) if is_draw else boxed(exprs, traced.shape)
+        return self._as_value(array) if is_value else array
 
     def _refuse_positions_as_numbers(self, traced: Trace, arguments: list[Argument]) -> None:
         """A label's position may index an array, or be handed on to a variable with the same labels."""

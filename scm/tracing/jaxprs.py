@@ -4,9 +4,12 @@ A value is a NumPy array of numbers, an array of expressions, or None where JAX 
 """
 
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
@@ -14,9 +17,12 @@ from scm import limits
 from scm.equations.expressions import Const, Expr, Lookup, Op, chained, children, lookup, negated, op
 from scm.equations.operations import COMPARISONS, FUNCTIONS, OPERATIONS
 from scm.equations.ranges import Range, range_of, within
+from scm.equations.vectors import boxed
 
 _MOST_NODES = 20_000
-_MOST_ELEMENTS = 2048
+_MOST_ELEMENTS, _MOST_PRODUCTS = 20_000, 200_000
+_REDUCTIONS = {"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "max", "reduce_min": "min"}
+_ON_CONSTANTS = (*_REDUCTIONS, "dot_general", "iota", "cholesky", "triangular_solve", "rev", "pad", "cumsum")
 _ELEMENTWISE = {
     **{name: name for name in [*FUNCTIONS, *COMPARISONS, "add", "mul", "neg", "div", "pow", "and", "or", "not"]},
     "logistic": "sigmoid",
@@ -140,10 +146,15 @@ class _Reader:
                 return self._each("add", result, x, self._each("neg", result, operands[1]))
             case "integer_pow" | "square":
                 return self._each("pow", result, x, np.array(params.get("y", 2)))
-            case "reduce_sum" if x.ndim == 1 and x.size:
-                return self._total(x, result)
-            case "dot_general" if result.ndim == 0 and x.ndim == 1 and x.size:
-                return self._total(self._each("mul", result, *operands), result)
+            case "transpose":
+                return x.transpose(params["permutation"])
+            case "reduce_sum" | "reduce_prod" | "reduce_max" | "reduce_min" if x.size and x.dtype == object:
+                last = np.moveaxis(x, params["axes"], range(-len(params["axes"]), 0))
+                return _joined(_REDUCTIONS[name], last.reshape(*result.shape, -1))
+            case "dot_general" if (
+                x.size and not params["dimension_numbers"][1][0] and object in (x.dtype, operands[1].dtype)
+            ):
+                return self._matrix_product(operands, params["dimension_numbers"][0], result)
             case "or" | "and" if is_arithmetic_on_truths(equation, arithmetic := "add" if name == "or" else "mul"):
                 return self._each(arithmetic, result, *operands)
             case "eq" | "ne" if x is operands[1] or any(o.dtype == float and np.isinf(o).any() for o in operands):
@@ -156,13 +167,20 @@ class _Reader:
                 raise _NoForm
         if operation := _ELEMENTWISE.get(name) or _library_name(equation):
             return self._each(operation, result, *operands)
+        if all(operand.dtype != object for operand in operands):
+            return _computed(equation, operands)
         raise _NoForm
 
     def _are_bits(self, operands: Sequence[np.ndarray]) -> bool:
         return all(within(range_of(e, self._ranges), 0, 1) for array in operands for e in _expressions(array).flat)
 
-    def _total(self, terms: np.ndarray, result: Any) -> Any:
-        return Op("add", tuple(terms)) if terms.dtype == object and len(terms) > 1 else terms.sum()
+    def _matrix_product(self, operands: Sequence[np.ndarray], axes: Sequence[Sequence[int]], result: Any) -> np.ndarray:
+        size = math.prod(operands[0].shape[axis] for axis in axes[0])
+        left, right = (np.moveaxis(o, own, range(-len(own), 0)).reshape(-1, size) for o, own in zip(operands, axes))
+        if result.size * size > _MOST_PRODUCTS:
+            raise _NoForm
+        products = np.frompyfunc(lambda *pair: op("mul", *pair), 2, 1)(_expressions(left)[:, None], _expressions(right))
+        return _joined("add", products.reshape(*result.shape, size))
 
     def _converted(self, x: np.ndarray, source: str, target: str) -> Any:
         if target not in "fiub":
@@ -214,6 +232,24 @@ class _Reader:
                 lookup(list(entries.flat), entries.shape, indices) if is_symbolic else Lookup(entries.copy(), indices)
             )
         return results.reshape(shape)
+
+
+def _joined(name: str, array: np.ndarray) -> np.ndarray:
+    """An operation along the last axis. A weight of 0 makes no edge."""
+    is_nought = lambda term: name == "add" and isinstance(term, Op) and term.name == "mul" and Const(0) in term.args
+    rows = (
+        [term for term in row if not is_nought(term)] or row[:1] for row in array.reshape(-1, array.shape[-1]).tolist()
+    )
+    return boxed([Op(name, tuple(row)) if row[1:] else row[0] for row in rows], array.shape[:-1])
+
+
+def _computed(equation: Any, operands: Sequence[np.ndarray]) -> np.ndarray:
+    """A step on constants alone, such as the Cholesky factor of a covariance. JAX would clamp an index."""
+    if equation.primitive.name not in _ON_CONSTANTS:
+        raise _NoForm
+    with jax.enable_x64(True):
+        typed = [jnp.asarray(operand, atom.aval.dtype) for operand, atom in zip(operands, equation.invars)]
+        return _numbers(equation.primitive.bind(*typed, **equation.params))  # type: ignore[return-value]
 
 
 def _library_name(equation: Any) -> str | None:

@@ -159,10 +159,10 @@ def _lift(closed: Any) -> tuple[Body, np.ndarray]:
         closed.jaxpr.debug_info._replace(arg_names=None),
     )
     result = core.ClosedJaxpr(jaxpr, [v.copy() for v in kept.values()])
-    return Body(_structure(result), 0, len(variables), result), np.concatenate([np.zeros(1), *values][bool(values) :])
+    return Body(structure(result), 0, len(variables), result), np.concatenate([np.zeros(1), *values][bool(values) :])
 
 
-def _structure(value: Any) -> Hashable:
+def structure(value: Any) -> Hashable:
     """Equal for two jaxprs only if they compute the same."""
     if hasattr(value, "eqns"):
         jaxpr, numbers = getattr(value, "jaxpr", value), dict[Any, int]()
@@ -177,9 +177,7 @@ def _structure(value: Any) -> Hashable:
             )
 
         head = atoms([*jaxpr.constvars, *jaxpr.invars]), tuple(map(as_bytes, getattr(value, "consts", ())))
-        body = [
-            (e.primitive, atoms(e.invars), atoms(e.outvars), _structure(list(e.params.items()))) for e in jaxpr.eqns
-        ]
+        body = [(e.primitive, atoms(e.invars), atoms(e.outvars), structure(list(e.params.items()))) for e in jaxpr.eqns]
         return head, tuple(body), atoms(jaxpr.outvars)
     if isinstance(value, tuple | list):
         return tuple(map(_structure, value))

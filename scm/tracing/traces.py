@@ -45,6 +45,8 @@ class Trace:
     family: Family | None = None
     label: str | None = None
     foreign: str | None = None
+    shape: tuple[int, ...] = ()
+    is_joint: bool = False  # It gives a MultivariateNormal's loc and scale_tril.
 
     @property
     def draws_by_itself(self) -> bool:
@@ -77,10 +79,11 @@ def trace(function: Callable[..., Any], arguments: tuple[Argument, ...], x64: bo
             found["label"] = result
             return []
         if not distributions.is_distribution(result):
-            return [_scalar(result)]
-        if unpacked := distributions.unpack(result):
-            found["family"] = unpacked[0]
-            return [jnp.asarray(argument) for argument in unpacked[1]]
+            found["shape"] = (value := _numbers(result)).shape
+            return [value]
+        if unpacked := distributions.unpack(result, jnp):
+            found.update(family=unpacked.family, shape=unpacked.shape, is_joint=not unpacked.family)
+            return [jnp.asarray(argument) for argument in unpacked.arguments]
         found["foreign"] = type(result).__name__
         return [distributions.quantile(result, inputs[-1])]
 
@@ -95,12 +98,14 @@ def trace(function: Callable[..., Any], arguments: tuple[Argument, ...], x64: bo
             raise SCMError(_explained(error)) from error
 
 
-def _scalar(result: Any) -> Any:
+def _numbers(result: Any) -> Any:
     if not isinstance(result, int | float) and not hasattr(result, "dtype"):
         raise SCMError(f"the function must return a number, a label or a NumPyro distribution, but gave {result!r}")
     value = jnp.asarray(result)
-    if value.shape or value.dtype.kind not in "fiub":
-        raise SCMError(f"the function must return one real number, but gave {value.dtype} of shape {value.shape}")
+    if value.ndim > 2 or not value.size or value.dtype.kind not in "fiub":
+        raise SCMError(
+            f"the function must return a real number, a vector or a matrix, but gave {value.dtype} of shape {value.shape}"
+        )
     return value
 
 
