@@ -1,6 +1,7 @@
 """Replications, time and Zarr beside NumPy loops, in one run: python experiments/studies.py"""
 
 import tempfile
+from itertools import pairwise
 
 import jax.numpy as jnp
 import numpy as np
@@ -42,10 +43,10 @@ def series_in_numpy(bend, units, steps):
     values[0] = 0
     if not bend:
         effects = np.linalg.inv(np.eye(10) - 0.3 * np.eye(10, k=-1))
-        for past, now in zip(values, values[1:]):
+        for past, now in pairwise(values):
             now[:] = effects @ (0.5 * past + now)
         return values
-    for past, now in zip(values, values[1:]):
+    for past, now in pairwise(values):
         now += 0.5 * past
         for at in range(1, 10):
             now[at] += 0.3 * np.tanh(now[at - 1])

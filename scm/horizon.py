@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from scm.equations.moments import moment
 from scm.equations.schema import STEP
-from scm.equations.timeline import Timeline, moment
+from scm.equations.timeline import Timeline
 from scm.errors import SCMError
 from scm.language.syntax import Node, descend, indexed_name, parse_expression
 

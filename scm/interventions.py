@@ -124,7 +124,7 @@ class Arms:
 
     def with_params(self, values: Mapping[str, Any]) -> Arms:
         return self._without(values.keys() & {*self.systems[0].params, *self.systems[0].schema.shapes})._crossed(
-            values, "", System.with_params
+            values, "", lambda system, own: system.with_params(own)
         )
 
     def unrolled(self, steps: int) -> Arms:

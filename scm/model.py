@@ -18,11 +18,13 @@ from scm.arguments import checked_seed, checked_whole, stream_key
 from scm.comparison import Comparison, compare
 from scm.engine.pure import PureSampler, pure_sampler
 from scm.engine.sampling import checked_count, checked_dtype
+from scm.equations.declaring import declare
 from scm.equations.expressions import Call, walk
 from scm.equations.labels import as_states
+from scm.equations.moments import moment, timed_among
 from scm.equations.schema import Schema, indicator
 from scm.equations.system import System
-from scm.equations.timeline import Timeline, declare, moment, timed_among, whole_params
+from scm.equations.timeline import Timeline, whole_params
 from scm.errors import SCMError, listing
 from scm.formats.files import write_text
 from scm.graph import Graph

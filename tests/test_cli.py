@@ -92,9 +92,9 @@ def test_show_prints_text_that_loads(command):
         (["show", "kidney_stones", "--do", "treatment=opne"], "Did you mean 'open'"),
         (["show", "kidney_stones", "--do", "treatmnt=open"], "Did you mean 'treatment'"),
         (["show", "m_bias", "--param", "effect=big"], "needs a number"),
-        (["sample", "coins", "-n", "1e14"], "GB of memory"),
+        (["sample", "coins", "-n", "1e14", "--json"], "GB of memory"),
         (["sample", "coins", "-n", "1.5"], "whole number"),
-        (["sample", "coins", "-o", "out.xlsx"], "ends in .csv"),
+        (["sample", "coins", "-o", "out.xlsx"], "ends in .zarr, .nc, .csv"),
         (["sample", "coins", "-o", "absent/out.csv"], "cannot write"),
     ],
 )

@@ -133,7 +133,7 @@ def test_counterfactuals_and_fits_of_a_series():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("X[t] = X[t-1] + 1", r"needs an initial value, as in X\[0\]"),
+        ("X[t] = X[t-1] + 1", r"an initial value .* as in X\[0\] = 0"),
         ("X[0] = 0; X[t] = X[t-2]", r"X\[1\] would need X\[-1\]"),
         ("X[0] = 0; X[t] = X[t+1]", "expected a step"),
         ("X[0] = 0; Y[0] = 0; X[t] = Y[t]; Y[t] = X[t]", "cycle"),

@@ -132,7 +132,8 @@ def _run(
     def run_tile(tile: jax.Array, state: jax.Array) -> jax.Array:
         part = tile.astype(np.uint32) * np.uint32(devices) + shard
         if len(head) > _HEAD:
-            *key, high, pair = _at(head[_HEAD:].reshape(len(state) * devices, -1, 4), part).T[..., None]
+            spans = _at(head[_HEAD:].reshape(len(state) * devices, -1, 4), part)
+            *key, high, pair = spans.T[..., None] if len(spans) > 1 else spans[0]
         else:
             key, pair = [head[0], head[1]], head[3] + part * np.uint32(state.shape[1] // 2)
             high = head[2] + (pair < head[3]).astype(np.uint32)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -150,7 +151,7 @@ class Plan:
     def _batch(self, state: list[Any], key: Words | Streams, start: int, stop: int, feed: Sequence[Line]) -> np.ndarray:
         lines, tiles = self._outputs * self._tiles, -((start - stop) // self._frame.block)
         if self._is_fed:
-            state[1:] = state[1:] or [_aligned(self._frame)]
+            state[1:] = state[1:] or [aligned((self._frame.capacity, self._frame.block), self._frame.dtype)]
             for room, line in zip(state[1][: len(feed) * tiles].reshape(-1, tiles * self._frame.block), feed):
                 room[max(line.first - start, 0) : stop - start] = line.between(max(start, line.first), stop)
         head = program.header(self._frame, key, start, self.rows, tiles, lines, self._steps)
@@ -185,12 +186,11 @@ def _opening(state: jax.Array, lines: int, outputs: int, draws: int) -> jax.Arra
     return state[:lines].reshape(outputs, -1)[:, :draws]
 
 
-def _aligned(frame: Frame) -> np.ndarray:
-    """Room for a feed, which XLA reads in place if it starts on a cache line."""
-    size = frame.capacity * frame.block
-    room = np.zeros(size + 16, frame.dtype)
+def aligned(shape: tuple[int, ...], dtype: np.dtype, make: Callable[..., np.ndarray] = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line, so that XLA reads it in place."""
+    room = make((size := math.prod(shape)) + 16, dtype)
     first = -room.ctypes.data % 64 // room.itemsize
-    return room[first : first + size].reshape(frame.capacity, frame.block)
+    return room[first : first + size].reshape(shape)
 
 
 def _is_cpu(device: Any) -> bool:
@@ -211,4 +211,5 @@ def _frame(layout: Layout, dtype: np.dtype, fed: int, per_stream: int) -> Frame:
     # Narrow lines stay in cache longer.
     storage = np.dtype("float32") if layout.lowered.is_tables else dtype
     span = per_stream and min(block, max(_LEAST_SPAN, 1 << (per_stream - 1).bit_length()))
+    block = max(span, _LEAST_SPAN * 2) if is_cpu and 0 < span < block else block  # One key a block is quicker.
     return Frame(capacity, block * len(chosen), storage, dtype, chosen, is_cpu, span)

@@ -10,7 +10,7 @@ from scm import limits
 from scm.arguments import Words, checked_whole
 from scm.engine.diagnosis import diagnose
 from scm.engine.program import Streams
-from scm.engine.runner import Consumer, Fault, Line, Plan
+from scm.engine.runner import Consumer, Fault, Line, Plan, aligned
 from scm.equations.ranges import within
 from scm.equations.system import System
 from scm.equations.worlds import merged
@@ -51,16 +51,14 @@ def stream(
 def drawn(plan: Plan, key: Words | Streams, n: int, feed: Sequence[Line] = ()) -> np.ndarray:
     """A line of `n` draws for each of the plan's variables."""
     limits.require_memory(len(plan.names) * n * plan.dtype.itemsize, f"a sample of {n:,} draws")
-    lines = np.empty((len(plan.names), n), plan.dtype)
+    lines = aligned((len(plan.names), n), plan.dtype, np.empty)
     stream(plan, key, 0, n, lambda: functools.partial(stored, [lines], 0), feed)
     return lines
 
 
 def drawn_in_streams(plan: Plan, keys: np.ndarray, n: int) -> np.ndarray:
-    """By variable, stream and draw."""
-    return drawn(plan, Streams(keys, n, plan.period), len(keys) * plan.period).reshape(-1, len(keys), plan.period)[
-        ..., :n
-    ]
+    """By variable, stream and draw. Only the first `n` draws of each stream are checked."""
+    return drawn(plan, Streams(keys, n, plan.period), len(keys) * plan.period).reshape(-1, len(keys), plan.period)
 
 
 class Sampler:

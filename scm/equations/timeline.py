@@ -6,104 +6,22 @@ An equation is kept under its name as users write it: L[t] for any step, L[0] fo
 from __future__ import annotations
 
 import functools
-import math
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from scm import limits
 from scm.equations.evaluation import filled
-from scm.equations.expressions import Column, Const, Draw, Expr, Var, rewrite, variables_in
-from scm.equations.labels import States
+from scm.equations.expressions import Const, Draw, Expr, Var, rewrite, variables_in
+from scm.equations.moments import TIME, Moment, moment, note_types, scope_of
 from scm.equations.ranges import Range
-from scm.equations.schema import STEP, Schema, Shape, components, flattened
-from scm.equations.system import Declaration, Equation, Scope, System, checked_params, defined, equation_range, settings
-from scm.errors import SCMError, error_at, listing, unknown
+from scm.equations.schema import STEP, Schema, components
+from scm.equations.system import Declaration, Equation, Scope, System, settings
+from scm.errors import SCMError, error_at, unknown
 from scm.graph import CycleError, topological_order
-
-TIME = "t"
-_TIMED = re.compile(r"([^\[]+)\[ *(?:(\d+)|t *(?:- *(\d+))?) *\]((?:\[\d+\])*)", re.DOTALL)
-
-
-class Moment(NamedTuple):
-    """A reference such as V[t-1][2]. It has a `step` or else a `lag`."""
-
-    base: str
-    step: int | None
-    lag: int
-    component: str
-
-    @property
-    def series(self) -> str:
-        return f"{self.base}[t]{self.component}"
-
-    @property
-    def name(self) -> str:
-        return (
-            self.at(0) if self.step is not None else f"{self.base}[t{f'-{self.lag}' * bool(self.lag)}]{self.component}"
-        )
-
-    def step_from(self, now: int) -> int:
-        return now - self.lag if self.step is None else self.step
-
-    def at(self, now: int) -> str:
-        return f"{self.base}[{self.step_from(now)}]{self.component}"
-
-
-@functools.lru_cache(2**16)
-def _parsed(name: str) -> Moment | None:
-    found = _TIMED.fullmatch(name)
-    return found and Moment(found[1], found[2] and int(found[2]), int(found[3] or 0), found[4])  # type: ignore[arg-type,return-value]
-
-
-def moment(name: object, timed: Collection[str] | None = None) -> Moment | None:
-    found = _parsed(name) if isinstance(name, str) else None
-    return found if found and (timed is None or found.base in timed) else None
-
-
-def timed_among(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(found.base for found in map(moment, names) if found and found.step is None)
-
-
-class _View(Mapping[str, Any]):
-    """Answers for a reference at any step with what is known of its series."""
-
-    def __init__(self, known: Mapping[str, Any], timed: Collection[str], of_time: Any) -> None:
-        self._known, self._timed, self._of_time = known, timed, of_time
-
-    def __getitem__(self, name: str) -> Any:
-        found = moment(name, self._timed)
-        return self._of_time if name == TIME else self._known[found.series if found else name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._known)
-
-    def __len__(self) -> int:
-        return len(self._known)
-
-
-@dataclass(frozen=True)
-class _Scope(Scope):
-    def is_timed(self, name: str) -> bool:
-        return name in self.schema.timed
-
-    def canonical(self, name: str) -> str:
-        found = moment(f"{name}[t]" if self.is_timed(name) else name, self.schema.timed)
-        return found.name if found else name
-
-    def shape(self, name: str) -> Shape:
-        found = moment(name, self.schema.timed)
-        return self.schema.shape(found.base + found.component if found else name)
-
-
-def _scope(
-    types: Mapping[str, Equation], ranges: Mapping[str, Range], params: Collection[str], schema: Schema
-) -> Scope:
-    views = _View(types, schema.timed, Equation(Column(0))), _View(ranges, schema.timed, (0, math.inf))
-    return _Scope(views[0], params, views[1], schema)
 
 
 @dataclass(frozen=True)
@@ -121,62 +39,6 @@ class Timeline:
             raise SCMError(f"in a model with lags, {name!r} names the step. Choose another name")
         self._require_order()
 
-    @classmethod
-    def declare(
-        cls,
-        declarations: Mapping[str, Declaration],
-        params: Mapping[str, object],
-        latent: Collection[str],
-        states: Mapping[str, States],
-        schema: Schema,
-    ) -> Timeline:
-        timed, shapes = schema.timed, dict(schema.shapes)
-        values, schema = checked_params(flattened(params, shapes, True)), replace(schema, shapes=shapes, timed=timed)
-        members: dict[str, list[str]] = {}
-        for name, declaration in declarations.items():
-            if (found := moment(name, timed)) and (found.lag or name != found.name):
-                raise error_at(
-                    declaration.place, f"an equation defines {found.base}[t] or a step such as {found.base}[0]"
-                )
-            members.setdefault(found.base if found else schema.owners.get(name, name), []).append(name)
-        for name in [*latent, *states]:
-            if name not in members:
-                raise SCMError(unknown("variable", name, members))
-        for name in timed & {*declarations, *values}:
-            raise SCMError(f"{name} is defined both with and without a step")
-        # A variable takes its labels and its shape from its first step.
-        firsts = {
-            base: [name for name in names if base in timed and moment(name).step == 0]  # type: ignore[union-attr]
-            or [name for name in names if base not in timed or moment(name).step is None]  # type: ignore[union-attr]
-            for base, names in members.items()
-        }
-        order = [name for base in _ordered(declarations, firsts) for name in firsts[base]]
-        order += [name for name in declarations if name not in {*order}]
-        types, ranges, built = dict[str, Equation](), dict[str, Range](), dict[str, dict[str, Equation]]()
-        scope, bases = _scope(types, ranges, values, schema), {n: b for b, names in members.items() for n in names}
-        for _ in range(len(declarations) + 2):  # Python functions are traced again while their parents' types widen.
-            before = dict(ranges)
-            for name in order:
-                base, found = bases[name], moment(name, timed)
-                known = types.get(components(found.series, scope.shape(name))[0]) if found else None
-                labels = known.states if known else states.get(base)
-                built[name], shape = defined(name, declarations[name], scope, labels, base in latent, scope.shape(name))
-                if not known and shape:
-                    shapes[base] = shape
-                elif known and (shape != scope.shape(name) or next(reversed(built[name].values())).states != labels):
-                    raise error_at(
-                        declarations[name].place, f"{base} must have the same shape and labels at every step"
-                    )
-                if found:
-                    timed |= {moment(part).base for part in built[name]}  # type: ignore[union-attr]
-                    scope = _scope(types, ranges, values, schema := replace(schema, timed=timed))
-                _note_types(built[name], types, ranges, scope, bool(before))
-            if ranges == before:
-                break
-        return cls(
-            {part: equation for name in declarations for part, equation in built[name].items()}, values, replace(schema)
-        )
-
     # What a System has too
 
     @functools.cached_property
@@ -187,24 +49,18 @@ class Timeline:
     @functools.cached_property
     def ranges(self) -> dict[str, Range]:
         """Of each static variable and each series, over any number of steps."""
-        ranges: dict[str, Range] = {}
-        scope, pending = _scope(self.types, ranges, self.params, self.schema), True
-        for rounds in range(4 * len(self.equations) + 4):
-            before, pending = dict(ranges), False
+        ranges: dict[str, Range] = dict.fromkeys(self.types, (0, 0))
+        scope, settled = scope_of(self.types, ranges, self.params, self.schema), None
+        for rounds in itertools.count():
             for name, equation in self.equations.items():
-                if all(parent in scope.ranges for parent in equation.parents):
-                    _note_types({name: equation}, {}, ranges, scope, rounds > 0)
-                else:  # A lag that is guarded by t may come before any value.
-                    pending = True
-            if ranges == before and not pending:
+                note_types({name: equation}, {}, ranges, scope, rounds > 2)
+            if settled == (settled := dict(ranges)):
                 break
-            if ranges == before:
-                ranges |= {name: None for name in self.types if name not in ranges}
         return ranges
 
     @property
     def scope(self) -> Scope:
-        return _scope(self.types, self.ranges, self.params, self.schema)
+        return scope_of(self.types, self.ranges, self.params, self.schema)
 
     def series_of(self, name: str) -> str:
         return found.series if (found := moment(name, self.schema.timed)) else name
@@ -318,7 +174,11 @@ class Timeline:
             found = moment(node.name, timed)
             at = found.step_from(step) if found else self.due.get(node.name, 0)
             if not 0 <= at <= step:
-                why = f"Give {name} an equation of its own" if at < 0 else "A cause cannot come after its effect"
+                why = (
+                    f"Give it an initial value or an equation of its own, as in {name} = 0"
+                    if at < 0
+                    else "A cause cannot come after its effect"
+                )
                 raise error_at(equation.place, f"{name} would need {found.at(step) if found else node.name}. {why}")
             return resolve(found) if found or node.name == TIME else node
 
@@ -400,50 +260,3 @@ def whole_params(system: System | Timeline) -> dict[str, Any]:
         values = [system.params[part] for part in schema.scalars([name])]
         found[name] = np.reshape(values, schema.shape(name)) if schema.shape(name) else values[0]
     return found
-
-
-def declare(
-    declarations: Mapping[str, Declaration],
-    params: Mapping[str, object],
-    latent: Collection[str],
-    states: Mapping[str, States],
-    schema: Schema,
-) -> System | Timeline:
-    """A Timeline if the schema has timed variables."""
-    if not schema.timed:
-        return System.declare(declarations, params, latent, states, schema)
-    timeline = Timeline.declare(declarations, params, latent, states, schema)
-    timeline.unrolled(timeline.events[-1] + 1 if schema.indicators else 1).require_sound_schema()
-    return timeline
-
-
-def _ordered(declarations: Mapping[str, Declaration], firsts: Mapping[str, list[str]]) -> list[str]:
-    def mentioned(base: str) -> list[str]:
-        names = (name for first in firsts[base] for name in declarations[first].mentions)
-        bases = (name if name in firsts else name.partition("[")[0] for name in names)
-        return [other for other in bases if other in firsts and (other != base or len(firsts[base]) == 1)]
-
-    try:
-        return topological_order({base: mentioned(base) for base in firsts})
-    except CycleError as error:
-        raise error_at(
-            declarations[firsts[error.cycle[0]][0]].place,
-            f"at the first step, {listing(dict.fromkeys(error.cycle))} cannot be computed: {error}. "
-            f"A variable with a lag needs an initial value, as in {error.cycle[0]}[0] = 0",
-        ) from None
-
-
-def _note_types(
-    equations: Mapping[str, Equation], types: dict[str, Equation], ranges: dict[str, Range], scope: Scope, widens: bool
-) -> None:
-    """Joins each equation's range to that of its series. Bounds that still grow after the first round are dropped."""
-    for name, equation in equations.items():
-        series = found.series if (found := moment(name, scope.schema.timed)) else name
-        new = equation_range(equation, scope.ranges)
-        old = ranges.get(series, new)
-        if new and old:
-            far = not (new[0] >= 0 and new[1] <= 1) and widens
-            low = min(old[0], new[0]) if new[0] >= old[0] or not far else -math.inf
-            new = low, max(old[1], new[1]) if new[1] <= old[1] or not far else math.inf
-        types.setdefault(series, equation)
-        ranges[series] = old and new

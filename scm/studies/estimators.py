@@ -80,19 +80,21 @@ class Cell:
         self._source, self._n, self._seed = Source(Arms((system,)), names, np.dtype(float), None), n, seed
         self._system, self._outputs = system, Outputs(system, self._source.needed)
         self._plan = Plan(system, self._outputs.scalars, np.dtype(float), per_stream=n)
+        self._not_jax: dict[Estimator, str] = {}
+        self.program = functools.cache(self._traced)
         self._device = devices.current()[0]
         width = len(self._outputs.scalars) * self._plan.period
         self.batch = max(1, (_BATCH_VALUES if self._device.platform == "cpu" else 256 * _BATCH_VALUES) // width)
 
     def lines(self, replications: range) -> np.ndarray:
-        """By scalar, replication and draw."""
+        """By scalar, replication and draw, with some spare draws."""
         return drawn_in_streams(
             self._plan, stream_keys(self._seed, range(replications.start + 1, replications.stop + 1)), self._n
         )
 
     def columns(self, lines: np.ndarray) -> dict[str, np.ndarray]:
         """What an estimator sees of one replication, by component and draw."""
-        system, by_name = self._system, dict(zip(self._outputs.scalars, lines))
+        system, by_name = self._system, dict(zip(self._outputs.scalars, lines[:, : self._n]))
         found = {}
         for name in self._source.needed:
             parts = system.schema.scalars([name])
@@ -113,19 +115,19 @@ class Cell:
         shaped = lambda name, values: jnp.asarray(values.T.reshape(-1, *self._system.schema.shape(name)))
         return _Arrays({name: shaped(name, values) for name, values in self.columns(lines).items()})
 
-    def program(self, estimator: Estimator) -> Callable[..., Any]:
+    def _traced(self, estimator: Estimator) -> Callable[..., Any]:
         def one(lines: jax.Array) -> Any:
-            values = self._outputs(lines)
+            values = self._outputs(lines[:, : self._n])
             return _fields(estimator(_Arrays({name: values[name] for name in self._source.names})), jnp)
 
-        blank = jax.ShapeDtypeStruct((len(self._outputs.scalars), self.batch, self._n), float)
+        blank = jax.ShapeDtypeStruct((len(self._outputs.scalars), self.batch, self._plan.period), float)
         traced = jax.make_jaxpr(jax.vmap(one, 1))(blank)
         return _compiled(_Program(structure(traced), traced), self._device.platform == "cpu")
 
     def batched(self, program: Callable[..., Any], lines: np.ndarray) -> np.ndarray:
         full = lines if lines.shape[1] == self.batch else lines.take(range(self.batch), 1, mode="clip")
-        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-            return np.asarray(program(jax.device_put(full, self._device))[0])[: lines.shape[1]]
+        with jax.enable_x64(True), jax.default_device(self._device):
+            return np.asarray(program(full)[0])[: lines.shape[1]]
 
     def way(self, estimator: Estimator, batched: bool | None) -> str:
         """As "batch", "frame" or "arrays". A function that takes a DataFrame is batched only if that changes nothing."""
@@ -137,6 +139,7 @@ class Cell:
         except Exception as error:
             if batched or isinstance(error, Misuse):
                 raise SCMError(f"the estimator cannot run under JAX: {type(error).__name__}: {error}") from error
+            self._not_jax[estimator] = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
             return "frame"
         under_jax = "arrays" if schema.selected else "batch"  # Selected data sets differ in size.
         if batched:
@@ -184,7 +187,9 @@ class Cell:
                 if failed:
                     errors.setdefault(at, failed[0])
                 if len(failed) >= 50 and len(failed) == len(part):
-                    raise SCMError(f"the estimator failed on {len(part)} data sets in a row: {failed[0]}")
+                    why = self._not_jax.get(estimator, failed[0])
+                    also = f". Under JAX it fails with {why}" * (why != failed[0])
+                    raise SCMError(f"the estimator failed on {len(part)} data sets in a row: {failed[0]}{also}")
             advance(len(part))
 
         # A user's Python code need not be safe for threads.

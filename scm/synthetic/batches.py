@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from scm import limits
+from scm import devices, limits
 from scm.arguments import stream_keys
 from scm.engine.program import CPU_OPTIONS, usual_promotion
 from scm.engine.runner import Plan
@@ -45,7 +45,7 @@ class Batch:
             is_parent = dags[self.each, self.nodes[:, :place], self.nodes[:, place, None]]
             first = np.argsort(~is_parent, 1, kind="stable")[:, : is_parent.sum(1).max()]
             self.parents.append(np.where(is_parent[self.each, first], first, -1))
-        self._may_overflow = scale == "classic"
+        self._may_overflow, self._device = scale == "classic", devices.current()[0]
         self._draw(scale, random)
 
     def sample(self, seed: int, n: int) -> np.ndarray:
@@ -59,7 +59,7 @@ class Batch:
         def fill(first: int) -> None:
             part = slice(first, first + step)
             with np.errstate(all="ignore"):
-                self._fill(part, drawn_in_streams(plan, keys[part], n).transpose(1, 0, 2), data[part])
+                self._fill(part, drawn_in_streams(plan, keys[part], n)[..., :n].transpose(1, 0, 2), data[part])
             if self._may_overflow and not np.isfinite(data[part].sum()):
                 raise SCMError('some values overflow. Use scale="standardized", or fewer edges')
 
@@ -131,8 +131,10 @@ class Networks(Batch):
         tables = [table[part] for table in (self.nodes, self._inputs, self._counts, self._layers)]
         if len(data) < self._step:  # The last part is filled up, so that it needs no program of its own.
             noises, *tables = (each.take(range(self._step), 0, mode="clip") for each in (noises, *tables))
-        with jax.enable_x64(True), usual_promotion():
-            values, scales = _network_program()(self._trial, noises.transpose(1, 0, 2), *tables)
+        with jax.enable_x64(True), usual_promotion(), jax.default_device(self._device):
+            values, scales = _network_program(self._device.platform == "cpu")(
+                self._trial, noises.transpose(1, 0, 2), *tables
+            )
         data[:], self._scales[part] = (
             np.asarray(values)[: len(data), : self.recipe.size],
             np.asarray(scales)[: len(data)],
@@ -147,8 +149,8 @@ class Networks(Batch):
 
 
 @functools.cache
-def _network_program() -> Any:
-    return jax.jit(_networks, compiler_options=CPU_OPTIONS if jax.default_backend() == "cpu" else {})
+def _network_program(is_cpu: bool) -> Any:
+    return jax.jit(_networks, compiler_options=CPU_OPTIONS if is_cpu else {})
 
 
 def _networks(trial: Any, noises: Any, *tables: Any) -> Any:

@@ -180,7 +180,7 @@ def structure(value: Any) -> Hashable:
         body = [(e.primitive, atoms(e.invars), atoms(e.outvars), structure(list(e.params.items()))) for e in jaxpr.eqns]
         return head, tuple(body), atoms(jaxpr.outvars)
     if isinstance(value, tuple | list):
-        return tuple(map(_structure, value))
+        return tuple(map(structure, value))
     if isinstance(value, linear_util.WrappedFun):  # A custom derivative is wrapped anew at each call.
         return value.debug_info.func_src_info
     return value if isinstance(value, Hashable) else id(value)
