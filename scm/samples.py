@@ -121,7 +121,7 @@ class Source:
         cuts = list(_cut(n, chunks))
         sizes = self._selected_counts(key, cuts) if self.schema.selected else [*map(len, cuts)]
         # The source is one task's result, so that each worker plans it once.
-        name, columns = f"sample-{secrets.token_hex(12)}", {}
+        name, columns = f"sample-{secrets.token_hex(12)}", dict[str, Any]()
         layer: dict[Any, Any] = {(name, at): (_Chunk(key, draws), f"source-{name}") for at, draws in enumerate(cuts)}
         layer[f"source-{name}"] = (Held(self),)
         for column, blank in self.columns(key, range(0)).items():

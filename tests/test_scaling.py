@@ -135,5 +135,5 @@ values = [model.query("E[X[1]^4]", seed=0, method="sample", device=d).value for 
 assert np.isclose(*values, rtol=1e-12)
 """
     subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"JAX_PLATFORMS": "cpu"})
-    with pytest.raises(scm.SCMError, match="no device 'cpu:99'. JAX has"):
+    with pytest.raises(scm.SCMError, match="no device 'cpu:99'"):
         scm.example("coins").sample(1, device="cpu:99")

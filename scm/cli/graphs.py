@@ -13,6 +13,7 @@ from scm.cli.options import Do, Json, Method, Params, Seed, model_from, value_of
 from scm.cli.output import print_json, progress
 from scm.errors import SCMError
 from scm.graph import Graph, MixedGraph
+from scm.graph.diagram import require_graph
 from scm.graph.structure import ROLES
 from scm.text import braced
 
@@ -153,7 +154,7 @@ def show(
         quoted_name = Printer(model._first).name
         typer.echo(f"{text}\n\n# {len(graph.nodes)} variables, {len(graph.edges)} edges")
         for node in graph.nodes:
-            if parents := graph.parents(node):
+            if parents := require_graph(graph).parents(node):
                 typer.echo(f"# {', '.join(map(quoted_name, parents))} -> {quoted_name(node)}")
 
 

@@ -1,4 +1,4 @@
-"""Draws of a timeline, a window of steps at a time. The usual windows share one plan, and differ only in their noise."""
+"""Draws of a timeline, a window of steps at a time. The usual windows share a plan, and differ only in noise."""
 
 import bisect
 import functools

@@ -20,7 +20,7 @@ PureSampler = Callable[..., tuple[dict[str, jax.Array], jax.Array]]
 
 
 class Outputs:
-    """Turns a line for each of the `scalars` into these variables, each with its shape, its type and its missing cells."""
+    """Turns a line for each of the `scalars` into these variables, with their shapes, types and missing cells."""
 
     def __init__(self, system: System, names: Sequence[str]) -> None:
         self._system, self.names, self._masks = system, names, system.schema.masks(names)

@@ -47,7 +47,7 @@ class Moment(NamedTuple):
 @functools.lru_cache(2**16)
 def _parsed(name: str) -> Moment | None:
     found = _TIMED.fullmatch(name)
-    return found and Moment(found[1], found[2] and int(found[2]), int(found[3] or 0), found[4])  # type: ignore[arg-type,return-value]
+    return found and Moment(found[1], found[2] and int(found[2]), int(found[3] or 0), found[4])  # type: ignore[arg-type]
 
 
 def moment(name: object, timed: Collection[str] | None = None) -> Moment | None:

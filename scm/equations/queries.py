@@ -51,7 +51,7 @@ def fixed_value(name: str, states: States | None, value: object) -> Const:
     return Const(int(value) if isinstance(value, numbers.Integral) and abs(int(value)) < 2**53 else float(value))
 
 
-def fixed_values(name: str, states: States | None, value: object) -> Const | np.ndarray:
+def fixed_values(name: str, states: States | None, value: object) -> Any:
     """The same, or an array of them."""
     if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
         return fixed_value(name, states, value)

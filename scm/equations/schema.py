@@ -97,7 +97,7 @@ def flattened(values: Mapping[str, object], shapes: dict[str, Shape], may_add: b
     """With each array as its components. Its shape is added to `shapes`, or must fit the one that is there."""
     flat: dict[str, object] = {}
     for name, value in values.items():
-        if name not in shapes and not (may_add and (isinstance(value, list | tuple) or getattr(value, "ndim", 0))):
+        if name not in shapes and not (may_add and (isinstance(value, list | tuple) or getattr(value, "ndim", False))):
             flat[name] = value
             continue
         try:

@@ -28,7 +28,7 @@ _MAKERS: dict[str, tuple[range, Callable[..., np.ndarray]]] = {
     "ones": (range(1, 3), lambda *shape: np.ones(checked_shape(shape), int)),
     "eye": (range(1, 2), lambda size: np.eye(*checked_shape((size, size)), dtype=int)),
     "arange": (range(1, 2), lambda size: np.arange(*checked_shape((size,)))),
-    "linspace": (range(3, 4), lambda low, high, size: np.linspace(low, high, *checked_shape((size,)))),
+    "linspace": (range(3, 4), lambda low, high, size: np.linspace(low, high, checked_shape((size,))[0])),
 }
 _PLAIN = ("number", "label", "value")
 
@@ -65,7 +65,7 @@ class Expander:
         """The node over these children, entry by entry."""
         shape = self._broadcast(node, parts)
         if not shape:
-            return _one(node._replace(children=tuple([part[()] for part in parts])))
+            return _one(node._replace(children=tuple([part.item() for part in parts])))
         self._require_small(node, math.prod(shape) * len(parts))
         columns = [np.broadcast_to(part, shape).ravel().tolist() for part in parts]
         return boxed([node._replace(children=children) for children in zip(*columns)], shape)
@@ -89,7 +89,7 @@ class Expander:
 
     def _constant(self, node: Node) -> Any:
         value = self.expanded(node)
-        expr = None if value.ndim else filled(self._resolver.number(value[()]), {})
+        expr = None if value.ndim else filled(self._resolver.number(value.item()), {})
         return expr.value if isinstance(expr, Const) else None
 
     # Subscripts
@@ -109,7 +109,9 @@ class Expander:
             array = self.expanded(base)
         if len(indices) > array.ndim:
             if base.kind == "name" and not array.ndim:
-                self._resolver.labels_of(array[()]) or self._resolver.number(array[()])  # An unknown name says so.
+                self._resolver.labels_of(array.item()) or self._resolver.number(
+                    array.item()
+                )  # An unknown name says so.
             raise self._resolver.fail(node, f"this has {array.ndim} dimensions, but got {len(indices)} more subscripts")
         return self._picked(node, array, indices)
 
@@ -136,7 +138,7 @@ class Expander:
             elif index.kind == "number":
                 if not -size <= self._whole(index) < size:
                     raise self._resolver.fail(index, f"expected an index from 0 to {size - 1}, but got {index.value}")
-                array = array[(*before, self._whole(index), ...)]
+                array = np.asarray(array.take([self._whole(index)], axis).squeeze(axis))
             else:  # The index varies between units, so the array is a table.
                 table = _along(np.moveaxis(array, axis, -1), lambda entries: _listed(node, entries))
                 chosen = self.expanded(index)
@@ -160,8 +162,8 @@ class Expander:
             return self._each(node, [self._table(child, axes - 1, entry) for child in node.children])
         pairs = []
         for pair in node.children:
-            key, value = pair.children
-            inner = self._table(value, axes - (len(key.children) if key.kind == "tuple" else 1), entry)
+            key, below = pair.children
+            inner = self._table(below, axes - (len(key.children) if key.kind == "tuple" else 1), entry)
             pairs.append(self._each(pair, [_one(key), inner]))
         return self._each(node, pairs)
 

@@ -105,7 +105,7 @@ class Cell:
         return {name: found[name][:, 0] for name in self._source.names}
 
     def frame(self, lines: np.ndarray) -> pd.DataFrame:
-        system, columns = self._system, {}
+        system, columns = self._system, dict[str, Any]()
         for name, values in self.columns(lines).items():
             attrs = {"states": system.equation(name, True).states}
             columns |= {part: with_labels(line, attrs) for part, line in zip(system.schema.scalars([name]), values)}
@@ -130,7 +130,7 @@ class Cell:
             return np.asarray(program(full)[0])[: lines.shape[1]]
 
     def way(self, estimator: Estimator, batched: bool | None) -> str:
-        """As "batch", "frame" or "arrays". A function that takes a DataFrame is batched only if that changes nothing."""
+        """As "batch", "frame" or "arrays". A function of a DataFrame is batched only if that changes nothing."""
         schema, program = self._system.schema, None
         if batched is False:
             return "frame"

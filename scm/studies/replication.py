@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from scm import devices, limits, tasks
-from scm.arguments import checked_seed, checked_whole
+from scm.arguments import checked_seed, checked_whole, plain
 from scm.engine.sampling import checked_count
 from scm.equations.system import System
 from scm.errors import SCMError, listing
@@ -57,8 +57,11 @@ def replicate(
     if not isinstance(level, numbers.Real) or not 0 < level < 1:
         raise SCMError(f"level must lie between 0 and 1, but got {level!r}")
     model, seed = model._static("replicate", steps), checked_seed(seed)
-    repeats, is_swept = checked_whole("repeats", repeats, 2, limits.DRAWS), isinstance(n, Sweep) or np.ndim(n) > 0  # type: ignore[arg-type]
-    sizes = list(dict.fromkeys(checked_count(each, 1) for each in (getattr(n, "values", n) if is_swept else [n])))  # type: ignore[union-attr]
+    repeats, listed = checked_whole("repeats", repeats, 2, limits.DRAWS), n.values if isinstance(n, Sweep) else plain(n)
+    is_swept = isinstance(listed, Iterable)
+    sizes = list(
+        dict.fromkeys(checked_count(each, 1) for each in (listed if isinstance(listed, Iterable) else [listed]))
+    )
     arms = model._arms
     coords: dict[str, Any] = {"estimator": list(named)} if isinstance(estimator, Mapping) else {}
     own = {*coords, REPLICATION, *["n"] * is_swept}
@@ -81,7 +84,8 @@ def replicate(
             advance(0 if client is None else len(part))
     for at, name in enumerate(named):
         if lost := np.count_nonzero(~np.isfinite(found[at, ..., 0])):
-            text = f"the estimator{f' {name}' * bool(name)} gave no finite number on {lost:,} of {found[at, ..., 0].size:,} data sets"
+            who = f"the estimator {name}".strip()
+            text = f"{who} gave no finite number on {lost:,} of {found[at, ..., 0].size:,} data sets"
             cause = f": {errors[at]}" if at in errors else ""
             if lost == found[at, ..., 0].size:
                 raise SCMError(text + cause)

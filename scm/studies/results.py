@@ -118,7 +118,7 @@ class Study:
         rows = [[*map(str, dims), *names, *["failures"] * has_failed]]
         for at in list(np.ndindex(summary.failures.shape))[:_SHOWN]:
             pairs = ((summary[name].values[at], summary[f"{name}_stderr"].values[at]) for name in names)
-            cells = ["" if np.isnan(value) else with_error(value, error, 6) for value, error in pairs]
+            cells = ["" if np.isnan(value) else with_error(float(value), float(error), 6) for value, error in pairs]
             rows.append(
                 [
                     *(str(summary[dim].values[i]) for dim, i in zip(dims, at)),

@@ -160,7 +160,7 @@ class _Builder:
         return labels.as_position(self._owner, states, expr, self._scope.ranges)
 
     def _traced(self, call: Callable[..., Any], scalars: list[tuple[str, Expr]], title: str, is_value: bool) -> Any:
-        arguments, inputs = [], []
+        arguments, inputs = [], list[Any]()
         for name, value in scalars:
             states = self._scope.states(value)
             if states and labels.spelled_numbers(states):

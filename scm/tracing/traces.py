@@ -104,7 +104,7 @@ def _numbers(result: Any) -> Any:
     value = jnp.asarray(result)
     if value.ndim > 2 or not value.size or value.dtype.kind not in "fiub":
         raise SCMError(
-            f"the function must return a real number, a vector or a matrix, but gave {value.dtype} of shape {value.shape}"
+            f"the function must return a real number, a vector or a matrix, but gave {value.dtype} {value.shape}"
         )
     return value
 
