@@ -94,10 +94,13 @@ def grid_figure(
             ticks = value[along].values if along else np.array([""])
             is_scale = ticks.dtype.kind in "iuf" and len(ticks) > 1
             places = ticks if is_scale else np.arange(len(ticks)) + 0.6 * ((at + 0.5) / len(names) - 0.5)
+            places = places if along else np.array([at])
             style = {"color": _COLOURS[at % len(_COLOURS)], "marker": "osD^vP<X>"[at % 9], "linestyle": "-" * is_scale}
             order = np.argsort(places)
             ax.errorbar(places[order], np.ravel(value)[order], 1.96 * np.ravel(error)[order], **style, label=name)
-        if not is_scale:
+        if not along:
+            ax.set_xticks(range(len(names)), names, rotation=90, parse_math=False)
+        elif not is_scale:
             ax.set_xticks(range(len(ticks)), [str(tick) for tick in ticks], parse_math=False)
             ax.set_xlim(-0.5, len(ticks) - 0.5)
         elif 0 < 8 * ticks.min() <= ticks.max():
@@ -112,8 +115,11 @@ def grid_figure(
     for ax, above in zip(axes[len(quantities) :], axes):
         ax.sharey(above)
         ax.autoscale(axis="y")
+    if not along:
+        figure.set_figheight(figure.get_figheight() + 0.06 * max(map(len, names)))
+        return figure
     with pyplot.rc_context({"text.parse_math": False}):
-        columns = min(len(names), 2 * min(total, _COLUMNS))
+        columns = min(len(names), max(1, int(figure.get_figwidth() / (0.7 + 0.08 * max(map(len, names))))))
         figure.legend(axes[0].containers, names, loc="outside upper center", ncols=columns, frameon=False)
     return figure
 

@@ -215,3 +215,10 @@ def test_a_file_of_format_1_opens_and_draws_what_it_drew():
     model, recorded = scm.load(stored / "format_1.scm"), json.loads((stored / "format_1.json").read_bytes())
     drawn = scm.to_pandas(model.sample(6, seed=1, variables=model.variables)).to_dict("list")
     assert drawn == {name: v if name in model.states else pytest.approx(v, rel=1e-12) for name, v in recorded.items()}
+
+
+def test_the_second_format_gives_the_draws_that_it_gave():
+    stored = Path(__file__).parent / "stored"
+    data = scm.load(stored / "format_2.scm").sample(6, seed=0, steps=4)
+    for name, values in json.loads((stored / "format_2.json").read_text()).items():
+        np.testing.assert_allclose(data[name].fillna(0), values, rtol=1e-12)

@@ -1,7 +1,10 @@
 """The `scm` command. It imports JAX only once a command needs it."""
 
+import os
+import platform
 import sys
 
+import platformdirs
 import typer
 
 from scm.cli.discovery import benchmark, discover, generate
@@ -21,6 +24,10 @@ for command in sample, query, compare, adjust, show, generate, discover, benchma
 
 
 def main() -> None:
+    # JAX reads these when it is imported. A program is compiled for one processor, so each machine has its own.
+    cache = platformdirs.user_cache_path("scm", False) / platform.node()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     try:
         app(prog_name="scm")
     except SCMError as error:

@@ -58,10 +58,8 @@ def replicate(
         raise SCMError(f"level must lie between 0 and 1, but got {level!r}")
     model, seed = model._static("replicate", steps), checked_seed(seed)
     repeats, listed = checked_whole("repeats", repeats, 2, limits.DRAWS), n.values if isinstance(n, Sweep) else plain(n)
-    is_swept = isinstance(listed, Iterable)
-    sizes = list(
-        dict.fromkeys(checked_count(each, 1) for each in (listed if isinstance(listed, Iterable) else [listed]))
-    )
+    is_swept, every = (True, listed) if isinstance(listed, Iterable) else (False, [listed])
+    sizes = list(dict.fromkeys(checked_count(each, 1) for each in every))
     arms = model._arms
     coords: dict[str, Any] = {"estimator": list(named)} if isinstance(estimator, Mapping) else {}
     own = {*coords, REPLICATION, *["n"] * is_swept}
