@@ -9,10 +9,13 @@ import argparse
 import os
 from pathlib import Path
 
+import discovery
+import features
 import graphs
 import numpy as np
 import peers
 import questions
+import studies
 import xarray as xr
 from scipy import special, stats
 from timing import fresh, heading, ratio, row, seconds
@@ -201,6 +204,9 @@ SECTIONS = {
         memory,
         *questions.SECTIONS,
         *graphs.SECTIONS,
+        *discovery.SECTIONS,
+        *studies.SECTIONS,
+        features.features,
     )
 }
 

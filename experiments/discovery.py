@@ -1,12 +1,9 @@
-"""Discovery and the generators beside their peers, in one run: python experiments/discovery.py"""
+"""Discovery and the generators beside their peers."""
 
 import os
-import warnings
 from pathlib import Path
 
-import andrey
 import numpy as np
-from causallearn.search.ConstraintBased.PC import pc as causal_learn_pc
 from timing import fresh, heading, ratio, row, seconds
 
 import scm
@@ -37,7 +34,10 @@ def against(work, values, ours, name, peer):
     )
 
 
-def searches():
+def searches(quick):
+    import andrey
+    from causallearn.search.ConstraintBased.PC import pc as causal_learn_pc
+
     heading("Discovery", "Work", "scm, ms", "Peer", "Peer, ms", "Ratio", "Edges that differ")
     table = lambda nodes, **more: synthetic.dataset(nodes, 5000, 1, **more).pooled().to_numpy()
     pc, fci = (lambda values, method=method: method(values, ALPHA) for method in (discover.pc, discover.fci))
@@ -82,7 +82,7 @@ def numpy_loop(count, size, n, mechanism):
     return data
 
 
-def generators():
+def generators(quick):
     heading("1,000 fresh models of 20 variables, 1,000 rows each", "Mechanism", "scm, ms", "NumPy loop, ms", "Ratio")
     for mechanism in "linear", "mlp":
         ours = seconds(lambda mechanism=mechanism: synthetic.datasets(1000, 20, 1000, 0, mechanism=mechanism))
@@ -90,7 +90,7 @@ def generators():
         row(mechanism, 1e3 * ours, 1e3 * theirs, ratio(theirs, ours))
 
 
-def first_calls():
+def first_searches(quick):
     heading("PC in a new process, 5,000 rows", "Variables", "First call, s", "Peak memory, MB")
     for nodes in 10, 5000:
         time, memory = fresh(
@@ -101,7 +101,9 @@ def first_calls():
         row(f"{nodes:,}", time, memory)
 
 
-def sachs():
+def sachs(quick):
+    if not (REFERENCE / "sachs").is_dir():
+        return
     heading("Sachs, in logarithms", "Rows", "Method", "Edges", "Skeleton precision", "Skeleton recall", "SHD")
     truth = scm.load_graph(REFERENCE / "sachs" / "graph_tetrad_20.txt")
     for name in "observational_853", "pooled_7466":
@@ -112,10 +114,4 @@ def sachs():
             row(name.replace("_", ", "), method.__name__.upper(), len(found.edges), *shares, scores["shd"])
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    searches()
-    generators()
-    first_calls()
-    if (REFERENCE / "sachs").is_dir():
-        sachs()
+SECTIONS = searches, generators, first_searches, sachs

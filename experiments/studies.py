@@ -1,4 +1,4 @@
-"""Replications, time and Zarr beside NumPy loops, in one run: python experiments/studies.py"""
+"""Replications, time and Zarr beside NumPy loops."""
 
 import tempfile
 from itertools import pairwise
@@ -58,7 +58,7 @@ def compared(work, ours, theirs):
     row(work, 1e3 * mine, 1e3 * other, ratio(other, mine))
 
 
-def written():
+def written(quick):
     heading("A lazy sample of 10 variables, written to Zarr", "Draws", "Seconds", "Peak memory, MB")
     for n in 10**7, 10**8:
         with tempfile.TemporaryDirectory() as folder:
@@ -70,7 +70,7 @@ def written():
         row(f"{n:,}", time, memory)
 
 
-def loops():
+def loops(quick):
     heading("Studies and time", "Work", "scm, ms", "NumPy loop, ms", "Ratio")
     compared(
         "10,000 replications of least squares, n = 500",
@@ -86,6 +86,4 @@ def loops():
         )
 
 
-if __name__ == "__main__":
-    loops()
-    written()
+SECTIONS = loops, written

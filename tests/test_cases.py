@@ -9,7 +9,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import scm
-from scm import cli
+from scm import cli, journal
 from scm.synthetic import dataset, datasets, load
 
 
@@ -155,3 +155,7 @@ def test_the_commands(tmp_path, monkeypatch):
     assert rows[3]["shd"] == found["scores"]["shd"] and rows[4]["shd"] is None and "bad" in Path("r.csv").read_text()
     run("generate -o b.nc --count 3 --nodes 5")
     assert len(run("benchmark pc fci --cases b.nc -o r.nc")) == 6 == xr.load_dataset("r.nc").shd.size
+
+
+def test_the_first_checkpoint_format_still_opens():
+    assert journal.Journal(Path(__file__).parent / "stored" / "checkpoint_1.jsonl").entries["key"]["shd"] == 2

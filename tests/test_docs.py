@@ -17,7 +17,7 @@ from scm import cli
 matplotlib.use("agg")
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(language):
@@ -29,9 +29,14 @@ def blocks(language):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if ">>>" in page.read_text("utf-8")], ids=lambda page: page.name
+    "page", [page for page in PAGES if ">>>" in page.read_text("utf-8")], ids=lambda page: str(page.relative_to(ROOT))
 )
-def test_python_examples(page):
+def test_python_examples(page, request, tmp_path, monkeypatch):
+    if "SCM_REFERENCE_DATA" in (text := page.read_text("utf-8")):
+        monkeypatch.setenv("SCM_REFERENCE_DATA", str(request.getfixturevalue("reference_data").resolve()))
+    if "import pc" in text:
+        pytest.importorskip("causallearn")
+    monkeypatch.chdir(tmp_path)
     assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
 
 
@@ -45,7 +50,7 @@ def test_docstring_examples(module):
 
 @pytest.mark.parametrize("text", blocks("scm"), ids=lambda text: text[:15])
 def test_model_examples(text):
-    assert scm.parse(text).sample(10).sizes["draw"] == 10
+    assert scm.parse(text).sample(100, seed=0).sizes["draw"] in (range(30, 70) if "select" in text else [100])
 
 
 def test_query_examples():
@@ -68,7 +73,15 @@ def test_command_examples(line, tmp_path, monkeypatch):
         assert CliRunner().invoke(cli.app, words, catch_exceptions=False).exit_code == 0
 
 
+def test_the_reference_names_every_public_thing():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    members = [name for kind in (scm.Model, scm.Graph) for name in dir(kind) if name[0] != "_"]
+    modules = scm, scm.discover, scm.synthetic, scm.metrics
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", page))))
+    assert not {*members, *(name for module in modules for name in module.__all__)} - named
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([\w/.]+\.md)", page.read_text("utf-8")):
+        for target in re.findall(r"\]\(([\w/.]+\.(?:md|png))", page.read_text("utf-8")):
             assert (page.parent / target).is_file(), (page.name, target)

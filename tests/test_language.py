@@ -213,7 +213,7 @@ def test_models_save_and_pickle_whole(text, tmp_path):
     for name in "copy.scm", "copy.scm.gz":
         model.save(tmp_path / name)
         assert scm.load(tmp_path / name) == model
-    assert_same_draws(scm.load(tmp_path / name), pickle.loads(pickle.dumps(model)))
+    assert_same_draws(scm.load(tmp_path / name), pickle.loads(pickle.dumps(model)), steps=3 if "[t]" in text else None)
 
 
 def test_models_differ_when_their_equations_do():

@@ -9,6 +9,7 @@ import scm
 from scm.loading import example_files
 
 EXAMPLES = [
+    ("time_varying", "E[Y[3] | do(A=1)] - E[Y[3] | do(A=0)]", -2.75),
     ("burglary", "P(B=1 | W=1)", 0.1333138),
     ("burglary", "P(B=1 | W=1, R=1)", 0.0285065),
     ("burglary", "P(B=1 | do(A=1))", 0.01),

@@ -23,11 +23,15 @@ for command in sample, query, compare, adjust, show, generate, discover, benchma
     app.command()(command)
 
 
-def main() -> None:
-    # JAX reads these when it is imported. A program is compiled for one processor, so each machine has its own.
+def keep_programs() -> None:
+    """JAX reads these when it is imported. A program is compiled for one processor, so each machine has its own."""
     cache = platformdirs.user_cache_path("scm", False) / platform.node()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def main() -> None:
+    keep_programs()
     try:
         app(prog_name="scm")
     except SCMError as error:

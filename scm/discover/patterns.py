@@ -29,7 +29,7 @@ def pc(
     >>> from scm import parse_graph
     >>> found = pc(parse_graph("A -> C <- B; C -> D"))
     >>> found, found.separating_sets["A", "D"]
-    (Discovery(4 nodes: A --> C, C --> D, B --> C), frozenset({'C'}))
+    (Discovery(4 nodes: A --> C, B --> C, C --> D), frozenset({'C'}))
     """
     problem = Problem(data, alpha, options, required, forbidden, tiers)
     problem.started().thin(range(1, limits.GIVEN))

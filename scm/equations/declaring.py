@@ -9,7 +9,7 @@ from scm.equations.labels import States
 from scm.equations.moments import moment, note_types, scope_of
 from scm.equations.ranges import Range
 from scm.equations.schema import Schema, components, flattened
-from scm.equations.system import Declaration, Equation, Scope, System, checked_params, defined
+from scm.equations.system import Declaration, Equation, Scope, System, checked_params, defined, require_few
 from scm.equations.timeline import Timeline
 from scm.errors import SCMError, error_at, unknown
 from scm.graph import CycleError, topological_order
@@ -57,6 +57,7 @@ class _Builder:
                 built[name] = self._built(
                     name, scope, types, states.get(self._bases[name]), self._bases[name] in latent
                 )
+                require_few(len(types) + len(built[name]) * (not settled))
                 note_types(
                     built[name],
                     types,

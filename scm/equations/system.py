@@ -159,6 +159,7 @@ class System:
             if shape and whole != name:
                 raise error_at(declarations[name].place, f"{name} must be one number, but has the shape {shape}")
             shapes |= {name: shape} if shape else {}
+            require_few(len(equations) + len(parts[name]))
             for part, equation in parts[name].items():
                 if part != name and part in declarations:
                     raise error_at(equation.place, f"{part} is defined twice: by itself, and as a part of {name}")
@@ -269,10 +270,7 @@ def defined(
     if not isinstance(value, np.ndarray) and not shape:
         return {name: Equation(value, labels, is_latent, declaration.place)}, ()
     value = value if isinstance(value, np.ndarray) else boxed([value] * math.prod(shape), shape)
-    if checked_shape(value.shape) and value.size > limits.VARIABLES:
-        raise error_at(
-            declaration.place, f"a model may have {limits.VARIABLES:,} variables, but {name} has {value.size:,}"
-        )
+    require_few(math.prod(checked_shape(value.shape)))
     parts, shared = split(name, value)
     equations = {part: Equation(expr, None, True, declaration.place) for part, expr in shared.items()}
     return equations | {
@@ -352,11 +350,15 @@ def _ordered(parents: Mapping[str, Sequence[str]], place: Callable[[str], Place 
         raise error_at(place(error.cycle[0]), str(error)) from None
 
 
+def require_few(variables: int) -> None:
+    if variables > limits.VARIABLES:
+        raise SCMError(f"a model may have {limits.VARIABLES:,} variables, but this has at least {variables:,}")
+
+
 def _check_names(variables: Collection[str], params: Collection[str], place: Callable[[str], Place | None]) -> None:
     if not variables:
         raise SCMError("a model needs at least one equation, such as X ~ Normal(0, 1)")
-    if len(variables) > limits.VARIABLES:
-        raise SCMError(f"a model may have {limits.VARIABLES:,} variables, but this has {len(variables):,}")
+    require_few(len(variables))
     for name in [*variables, *params]:
         if not isinstance(name, str) or not name:
             raise SCMError(f"a name must be a string that is not empty, but got {name!r}")

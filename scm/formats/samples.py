@@ -5,6 +5,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import xarray as xr
@@ -13,6 +14,7 @@ from scm import storage
 from scm.datasets import checked_sample, to_pandas
 from scm.errors import SCMError
 from scm.formats import netcdf, tables
+from scm.limits import cores
 
 
 def is_zarr(path: Path) -> bool:
@@ -52,6 +54,7 @@ def save(
 def _write_zarr(data: xr.Dataset, path: Path, advance: Callable[[float], None] | None) -> None:
     if not (importlib.util.find_spec("zarr") and importlib.util.find_spec("dask")):
         raise SCMError('writing Zarr needs Zarr and Dask. Install the extra "dask"')
+    from dask import config
     from dask.callbacks import Callback
 
     if path.exists() and not any((path / name).is_file() for name in ("zarr.json", ".zgroup")):
@@ -61,6 +64,13 @@ def _write_zarr(data: xr.Dataset, path: Path, advance: Callable[[float], None] |
         data = data.chunk(draw=max(sizes))  # Selection leaves uneven chunks, which Zarr does not take.
     plain = {name: {"compressors": None} for name, array in data.items() if array.dtype.kind == "f"}
     report = Callback(posttask=lambda key, result, graph, state, _: advance and advance(1 / len(graph)))
-    with storage.replacing_folder(path) as temporary, report, warnings.catch_warnings():
+    with (
+        storage.replacing_folder(path) as temporary,
+        report,
+        warnings.catch_warnings(),
+        ThreadPoolExecutor(cores()) as pool,
+        config.set(pool=pool),
+    ):
+        # With a pool of its own, no chunk is still being written when a failed store is removed.
         warnings.filterwarnings("ignore", message=".*(Zarr V3|Zarr format 3) specification")
         data.to_zarr(temporary, mode="w", encoding=plain, consolidated=True)

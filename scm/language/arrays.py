@@ -13,7 +13,7 @@ from scm.equations.evaluation import filled
 from scm.equations.expressions import Const
 from scm.equations.operations import FUNCTIONS
 from scm.equations.schema import checked_shape, components
-from scm.equations.system import Scope
+from scm.equations.system import Scope, reference
 from scm.equations.vectors import MATRICES, boxed, multivariate_normal
 from scm.errors import listing
 from scm.language import distributions, tables
@@ -38,6 +38,7 @@ class Expander:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver, self._scope, self._terms = resolver, resolver.scope, 0
+        self._made_nodes = 0
 
     def expanded(self, node: Node) -> np.ndarray:
         if node.kind in _PLAIN:
@@ -78,7 +79,8 @@ class Expander:
             raise self._resolver.fail(node, f"the shapes {listing(filter(None, shapes))} do not fit together") from None
 
     def _require_small(self, node: Node, size: int) -> None:
-        if size > limits.EQUATION_NODES:
+        self._made_nodes += size
+        if size > limits.EQUATION_NODES or self._made_nodes > 4 * limits.EQUATION_NODES:
             raise self._resolver.fail(node, f"an equation may hold {limits.EQUATION_NODES:,} terms")
 
     def _stacked(self, node: Node, rows: Sequence[np.ndarray]) -> np.ndarray:
@@ -89,6 +91,7 @@ class Expander:
 
     def _constant(self, node: Node) -> Any:
         value = self.expanded(node)
+        require_small(self._resolver, value.ravel().tolist())
         expr = None if value.ndim else filled(self._resolver.number(value.item()), {})
         return expr.value if isinstance(expr, Const) else None
 
@@ -109,9 +112,7 @@ class Expander:
             array = self.expanded(base)
         if len(indices) > array.ndim:
             if base.kind == "name" and not array.ndim:
-                self._resolver.labels_of(array.item()) or self._resolver.number(
-                    array.item()
-                )  # An unknown name says so.
+                self._resolver.at(base, reference, array.item().value, self._scope)  # An unknown name says so.
             raise self._resolver.fail(node, f"this has {array.ndim} dimensions, but got {len(indices)} more subscripts")
         return self._picked(node, array, indices)
 
@@ -230,7 +231,7 @@ class Expander:
         if len(args) not in counts or None in args or not all(isinstance(size, int) and size > 0 for size in sizes):
             example = "linspace(0, 1, 5)" if node.value == "linspace" else f"{node.value}(5)"
             raise self._resolver.fail(node, f"{node.value} takes numbers that are written out, as in {example}")
-        array = self._resolver.at(node, make, *args)
+        self._require_small(node, (array := self._resolver.at(node, make, *args)).size)
         return boxed([_leaf(node, "number", value) for value in array.ravel().tolist()], array.shape)
 
     def _of_array(self, node: Node) -> np.ndarray:
@@ -265,12 +266,32 @@ class Expander:
             raise resolver.fail(
                 node, f"MultivariateNormal takes a loc, and one square matrix of its size: {listing(MATRICES)}"
             )
+        require_small(resolver, [*loc.flat, *matrix.flat])
         term = self._term([child for child in node.children if child.kind == "keyword" and child.value == "noise"])
         noise = [_with_noise(_leaf(node, "call", "Normal"), each) for each in components(term, matrix.shape[:1])]
         means, normals = ([*map(resolver.number, nodes)] for nodes in (np.broadcast_to(loc, len(noise)), noise))
         entries = boxed([*map(resolver.number, matrix.flat)], matrix.shape)
         exprs = resolver.at(node, multivariate_normal, means, next(iter(values)), entries, normals)
         return boxed([_leaf(node, "value", expr) for expr in exprs])
+
+
+def require_small(resolver: Resolver, nodes: Sequence[Node]) -> None:
+    """Trees share their parts, as those of sum(V) * V do, so they can be far larger than their text."""
+    measured: dict[int, tuple[int, int]] = {}
+    stack = [*nodes]
+    while stack:
+        if pending := [child for child in stack[-1].children if id(child) not in measured]:
+            stack += pending
+            continue
+        sizes, depths = zip((0, 0), *(measured[id(child)] for child in stack[-1].children))
+        measured[id(stack.pop())] = 1 + sum(sizes), 1 + max(depths)
+    sizes, depths = zip(*(measured[id(node)] for node in nodes))
+    if sum(sizes) > 4 * limits.EQUATION_NODES or max(depths) > limits.NESTING:
+        raise resolver.fail(
+            nodes[0],
+            f"an equation may nest {limits.NESTING} deep and hold {limits.EQUATION_NODES:,} terms over all its "
+            "components. Give its parts to latent variables",
+        )
 
 
 def may_hold_arrays(node: Node, scope: Scope, is_table: bool = False) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scm import limits
 from scm.equations import labels
 from scm.equations.declaring import declare
 from scm.equations.evaluation import evaluate
@@ -39,6 +40,7 @@ def parse_model(text: str) -> System | Timeline:
     roles: dict[str, dict[str, None]] = {modifier: {} for modifier in ("", *_MODIFIERS)}
     lines: dict[tuple[str, bool], int] = {}
     indexed: dict[str, dict[Index, Place]] = {}
+    numbers = 0
     for statement in parse_statements(text):
         modifier, base, _ = statement.value
         if modifier and modifier not in _MODIFIERS:
@@ -57,6 +59,8 @@ def parse_model(text: str) -> System | Timeline:
         lines[key] = statement.line
         if modifier == "param":
             params[name] = _param(statement)
+            if (numbers := numbers + np.size(params[name])) > limits.EQUATION_NODES:
+                raise error_at(statement.place, f"the params of a model may hold {limits.EQUATION_NODES:,} numbers")
         elif modifier == "states":
             states[name] = _states(statement)
         else:

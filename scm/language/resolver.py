@@ -45,7 +45,8 @@ class Resolver:
         if not arrays.may_hold_arrays(node, self.scope):
             return node
         nodes = arrays.Expander(self).expanded(node)
-        return nodes if nodes.ndim else nodes[()]
+        arrays.require_small(self, nodes.ravel().tolist())
+        return nodes if nodes.ndim else nodes.item()
 
     def labels_of(self, node: Node) -> States | None:
         """The labels that an expression takes, or None if it is a number."""
