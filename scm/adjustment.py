@@ -22,12 +22,12 @@ from scm.errors import SCMError, listing
 from scm.graph import Graph, Verdict
 from scm.inference.abduction import Abduction
 from scm.inference.answers import UNSEEN_DRAWS, Effort, answers, require
-from scm.inference.constraints import Constraint
+from scm.inference.constraints import Constraint, mentioned
 from scm.inference.elimination import NotExact
 from scm.inference.estimate import Estimate, with_error
 from scm.inference.exact import Exact, in_chunks
 from scm.inference.groups import Unseen
-from scm.inference.likelihood import log_likelihood
+from scm.inference.likelihood import independent_parts, log_likelihood
 from scm.inference.sampled import FEWEST_HITS
 from scm.inference.tempering import Collapsed
 from scm.inference.weights import Impossible
@@ -225,11 +225,20 @@ class _Formula:
                 raise
             self._may_be_exact = False
         if constraints not in self._abductions:
-            self._abductions[constraints] = abduction = Abduction(self._system, constraints, [self._y], len(points))
+            self._abductions[constraints] = abduction = Abduction(*self._relevant(constraints), [self._y], len(points))
             if abduction.found.unsolved:
                 raise SCMError(f"the value of {abduction.found.unsolved[0]} cannot be solved for a noise of its own")
         (draws,) = self._abductions[constraints].draws(list(points), _INNER_DRAWS, self._effort.seed, stream)
         return draws.reshape(-1, _INNER_DRAWS).mean(1)
+
+    def _relevant(self, constraints: Sequence[Constraint]) -> tuple[System, list[Constraint]]:
+        """A covariate whose unobserved causes reach neither X nor Y is simply set, which spares weighting on it."""
+        fixed = {}
+        for part, own in independent_parts(self._system, [*constraints, Constraint(Var(self._y), Const(0))]):
+            if not {self._x, self._y} & part.equations.keys():
+                fixed |= {name: part.equations[name].fixed_at(each.low) for name, each in zip(mentioned(own), own)}
+        rest = [each for name, each in zip(mentioned(constraints), constraints) if name not in fixed]
+        return self._system.with_equations(fixed), rest
 
     def _shown(self, name: str, value: float) -> str:
         states = self._system.equations[name].states

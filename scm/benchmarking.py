@@ -95,7 +95,7 @@ class _Work:
     def rows(self, spec: Case | Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
         case = spec if isinstance(spec, Case) else dataset(**spec)
         content = hashlib.blake2b(case.graph.to_text().encode(), digest_size=12)
-        for column in case.data.values():
+        for column in case.data.variables.values():
             content.update(np.ascontiguousarray(column.values).data)
         for name in self.methods:
             key = f"{name} {self.fingerprints[name]} {content.hexdigest()} {self.against} {self.conventions.get(name)}"

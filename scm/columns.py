@@ -94,9 +94,17 @@ def as_frame(data: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     if isinstance(data, str | os.PathLike):
         data = load_table(Path(data).expanduser())
     elif isinstance(data, xr.Dataset):
-        if len((data := by_component(data)).dims) != 1:
+        coords = set((data := by_component(data)).coords)
+        if len(data.dims) != 1:
             raise SCMError(f"a table has one dimension, but this has {listing(data.dims)}. Pick a part with .isel()")
-        data = pd.DataFrame({name: with_labels(array.values, array.attrs) for name, array in data.items()}, copy=False)
+        data = pd.DataFrame(
+            {
+                name: with_labels(array.values, array.attrs)
+                for name, array in data.variables.items()
+                if name not in coords
+            },
+            copy=False,
+        )
     elif isinstance(data, xr.DataArray) and data.ndim == 2:
         data = data.transpose("draw" if "draw" in data.dims else data.dims[0], ...).to_pandas()
     elif isinstance(data, Mapping):

@@ -17,8 +17,8 @@ from jax.scipy.special import logsumexp
 
 from scm.engine import laws, noise
 from scm.equations.densities import LOG_ROOT_TAU
-from scm.equations.evaluation import applied, evaluate
-from scm.equations.expressions import Call, Draw, Expr, Law, Param, children, walk
+from scm.equations.evaluation import applied, evaluate, filled
+from scm.equations.expressions import Call, Column, Const, Draw, Expr, Law, Param, children, walk
 from scm.equations.operations import IMPOSSIBLE
 from scm.equations.ranges import range_of
 from scm.equations.system import System
@@ -62,10 +62,27 @@ class Part:
             )
         axes = [np.arange(low, high + 1.0) for low, high in ranges.values()] if self.unknowns else []
         self._finite = dict(zip(ranges, (axis.ravel() for axis in np.meshgrid(*axes))))
+        if self.unknowns and not draws:
+            columns = self._settle(found.log_weights, columns)
         self.columns = np.column_stack(columns)
         self.counts: np.ndarray = np.ones(len(self.columns))
         if draws:  # Each row is dear, so equal ones are taken once.
             self.columns, self.counts = np.unique(self.columns, axis=0, return_counts=True)
+
+    def _settle(self, log_weights: Collection[str], columns: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Computes once the log weights that no unknown moves, so that they are not compiled. Their sum is a column."""
+        values: dict[Any, Any] = dict(enumerate(columns))
+        with np.errstate(all="ignore"):
+            for name, equation in self._equations.items():
+                is_fixed = not any(isinstance(node, Param | Call) for node in walk(equation.expr))
+                if is_fixed and all(parent in values for parent in equation.parents):
+                    values[name] = evaluate(equation.expr, np, values, laws.in_numpy)
+            fixed = [name for name in log_weights if name in values]
+            column = sum((values[name] for name in fixed), np.zeros(len(columns[0])))
+        changes: dict[Any, Expr] = dict.fromkeys(fixed, Const(0)) | dict.fromkeys(fixed[:1], Column(len(columns)))
+        system = System({name: e.fixed_at(filled(e.expr, changes)) for name, e in self._equations.items()})
+        self._equations = {name: system.equations[name] for name in system.ancestors([WEIGHT])}
+        return [*columns, column]
 
     @property
     def is_approximate(self) -> bool:

@@ -43,10 +43,10 @@ class Case:
     @functools.cached_property
     def sortability(self) -> dict[str, float]:
         """Each is NaN where it is undefined, as it is for labels or for a graph without edges."""
-        found = {}
+        found, frame = {}, to_pandas(self.data)
         for measure in metrics.varsortability, metrics.r2_sortability:
             try:
-                found[measure.__name__] = measure(self.data, self.graph)
+                found[measure.__name__] = measure(frame, self.graph)
             except SCMError:
                 found[measure.__name__] = math.nan
         return found
