@@ -233,7 +233,7 @@ class _Formula:
 
     def _relevant(self, constraints: Sequence[Constraint]) -> tuple[System, list[Constraint]]:
         """A covariate whose unobserved causes reach neither X nor Y is simply set, which spares weighting on it."""
-        fixed = {}
+        fixed: dict[str, Equation] = {}
         for part, own in independent_parts(self._system, [*constraints, Constraint(Var(self._y), Const(0))]):
             if not {self._x, self._y} & part.equations.keys():
                 fixed |= {name: part.equations[name].fixed_at(each.low) for name, each in zip(mentioned(own), own)}

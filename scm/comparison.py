@@ -59,7 +59,7 @@ class Comparison:
         """The table as text, with its heading first."""
         x, rows = self.treatment, []
         for quantity, part in self._panels():
-            for at, value in enumerate(part[x].values):
+            for at, value in enumerate(part[_axis(x)].values):
                 seen, seen_error, done, done_error = (part[field].values[at] for field in _FIELDS)
                 shown = "too rarely seen" if np.isnan(seen) else with_error(seen, seen_error, 7)
                 apart = (
@@ -79,17 +79,19 @@ class Comparison:
         """A Matplotlib figure, with 95% Monte Carlo intervals. Beside means, it draws the distributions."""
         from scm.plots import comparison_figure
 
-        return comparison_figure(self._panels(), self.treatment, self.outcome, self.is_curve)
+        return comparison_figure(self._panels(), _axis(self.treatment), self.outcome, self.is_curve)
 
     def _panels(self) -> list[tuple[str, xr.Dataset]]:
         y = self.outcome
-        if y not in self.data.dims:
+        if _axis(y) not in self.data.dims:
             return [(f"E[{y}]", self.data)]
-        values = self.data[y].values.tolist()
-        return [(f"P({y}={value})", self.data.sel({y: value})) for value in ([1] if values == [0, 1] else values)]
+        values = self.data[_axis(y)].values.tolist()
+        return [
+            (f"P({y}={value})", self.data.sel({_axis(y): value})) for value in ([1] if values == [0, 1] else values)
+        ]
 
     def _reversal(self, quantity: str, part: xr.Dataset) -> str | None:
-        values = part[self.treatment].values
+        values = part[_axis(self.treatment)].values
         if len(values) != 2:
             return None
         seen, done = (float(np.diff(part[kind])[0]) for kind in ("seen", "done"))
@@ -104,13 +106,16 @@ class Comparison:
         )
 
 
+def _axis(name: str) -> str:
+    """A variable's dimension. One that is named like a field gets an underscore."""
+    return name + "_" * (name.rstrip("_") in (*_FIELDS, *_DISTANCES, *_QUANTILES, "share"))
+
+
 def compare(system: System, graph: Graph, x: str, y: str, values: Iterable[Any] | None, effort: Effort) -> Comparison:
     for name in x, y:
         system.equation(name)
     if x == y:
         raise SCMError(f"the treatment and the outcome must differ, but both are {x}")
-    if clash := {x, y} & {*_FIELDS, *_DISTANCES, *_QUANTILES, "share"}:
-        raise SCMError(f"the result needs the name {clash.pop()}, so it cannot hold such a variable. Rename it")
     settings = _settings(system, x, values, effort.seed)
     worlds = Worlds(system)
     copies = [
@@ -135,13 +140,13 @@ def compare(system: System, graph: Graph, x: str, y: str, values: Iterable[Any] 
     found = answers(
         [(joint, Query(Param("0"), (term,), f"the mean of {y} given {term.after_bar}")) for term in terms], effort
     )
-    coords = {x: list(settings.values())} | ({y: list(outcomes.values())} if outcomes else {})
+    coords = {_axis(x): list(settings.values())} | ({_axis(y): list(outcomes.values())} if outcomes else {})
     numbers = np.array([_numbers(answer) for answer in found]).reshape(*map(len, coords.values()), len(_FIELDS))
     attrs = {"seed": effort.seed, "n": max(getattr(answer, "n", 0) for answer in found)}
     data = xr.Dataset({f: (list(coords), numbers[..., i]) for i, f in enumerate(_FIELDS)}, coords, attrs)
     if outcomes:
         errors = np.hypot(data.seen_stderr, data.done_stderr)
-        distances = [part.sum(y, skipna=False) / 2 for part in (abs(data.seen - data.done), errors)]
+        distances = [part.sum(_axis(y), skipna=False) / 2 for part in (abs(data.seen - data.done), errors)]
         data = data.assign(dict(zip(_DISTANCES, distances)))
     else:
         data = _with_distributions(data, joint, x, y, list(settings), copies, effort)
@@ -171,8 +176,8 @@ def _with_distributions(
     # Two samples of one distribution are some way apart too. That much counts as error.
     floor = (distance(*np.split(seen, 2, 1)) + distance(*np.split(done, 2, 1))) / 8**0.5
     spread = distance(*(part.reshape(len(part), _BATCHES, -1) for part in (seen, done))).std(1, ddof=1) / _BATCHES**0.5
-    quantiles = [((x, "share"), np.quantile(part, _SHARES, axis=1).T) for part in (seen, done)]
-    distances = [(x, distance(seen, done)), (x, np.hypot(spread, floor))]
+    quantiles = [((_axis(x), "share"), np.quantile(part, _SHARES, axis=1).T) for part in (seen, done)]
+    distances = [(_axis(x), distance(seen, done)), (_axis(x), np.hypot(spread, floor))]
     return data.assign(dict(zip(_DISTANCES + _QUANTILES, distances + quantiles))).assign_coords(share=_SHARES)
 
 

@@ -1,4 +1,4 @@
-"""The devices that a user names. JAX is imported only then."""
+"""Where and how JAX computes. It is imported only when it is needed."""
 
 import contextlib
 import contextvars
@@ -21,6 +21,15 @@ def using(device: Any) -> Iterator[None]:
         yield
     finally:
         _named.reset(token)
+
+
+@contextlib.contextmanager
+def usual_promotion() -> Iterator[None]:
+    """A caller's stricter settings are for the caller's own code."""
+    import jax
+
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
 
 
 def current() -> tuple[Any, ...]:

@@ -304,6 +304,10 @@ class Model:
         from scm.fitting import fits
 
         if steps := self._horizon(data):
+            wanted = _names(priors or (whole_params(self._first) if only is None else only))
+            if not wanted or not {*map(self._first.whole_of, wanted)} <= whole_params(self._first).keys():
+                raise SCMError("with lags, fit estimates just params. Declare each unknown number as one")
+            data, only = fits.over_steps(self._first, data, steps), wanted if priors is None else only
             fitted = self.unroll(steps).fit(data, priors, only=only, draws=draws, chains=chains, seed=seed)
             return fitted if priors is not None else self.with_params(fitted.params)
         system = self._only("fit")

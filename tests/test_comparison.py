@@ -72,3 +72,13 @@ def test_a_labelled_outcome_gives_its_distribution():
 def test_mistakes(x, y, message):
     with pytest.raises(scm.SCMError, match=message):
         scm.example("mediator").compare(x, y)
+
+
+@pytest.mark.parametrize("outcome", ["Bernoulli(0.2 + 0.5 * {})", "Normal({}, 1)"])
+def test_variables_may_be_named_like_the_fields(outcome):
+    odd, usual = (
+        scm.parse(f"{x} ~ Bernoulli(0.5); {y} ~ {outcome.format(x)}").compare(x, y, 1000, seed=0)
+        for x, y in [("distance", "share"), ("X", "Y")]
+    )
+    np.testing.assert_allclose(odd.data.done.sel(distance_=1), usual.data.done.sel(X=1))
+    assert "given distance " in repr(odd)

@@ -165,3 +165,12 @@ def test_mistakes(text, message):
 def test_mistaken_requests(attempt, message):
     with pytest.raises(scm.SCMError, match=message):
         attempt()
+
+
+def test_a_fit_of_a_series_honours_recorded_interventions():
+    model = scm.parse("param a = 0.5; A[t] ~ Bernoulli(0.3); X[0] ~ Normal(0, 1); X[t] ~ Normal(a * X[t-1], 1)")
+    x = (data := model.do({"X[2]": 50, "A": 1}).sample(200, seed=0, steps=4)).X.values
+    past, now = x[:, [0, 2]], x[:, [1, 3]]
+    assert model.fit(data).params["a"] == pytest.approx((past * now).sum() / (past**2).sum())
+    with pytest.raises(scm.SCMError, match="just params"):
+        model.fit(data, only=["A"])

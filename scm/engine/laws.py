@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from scm import devices
 from scm.engine import beta, noise, quantiles
 from scm.engine.special import log, log1p, log_normal_tail, xp
 from scm.equations import densities
@@ -158,7 +159,7 @@ def in_numpy(expr: Call | Law, values: Sequence[Any]) -> np.ndarray:
     arrays = np.broadcast_arrays(*values)
     size = arrays[0].size
     padded = [np.resize(array, max(64, 1 << (size - 1).bit_length())) for array in arrays]
-    with jax.enable_x64(True), jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+    with jax.enable_x64(True), devices.usual_promotion():
         return np.asarray(in_jax(expr, padded))[:size].reshape(arrays[0].shape)
 
 

@@ -1,9 +1,8 @@
 """The compiled program: a loop over the table with a switch among shapes. Everything else about a model is data."""
 
-import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from scm.arguments import Words, words
+from scm.devices import usual_promotion
 from scm.engine import layout, noise, shapes
 from scm.engine.rows import Noise
 from scm.engine.shapes import Shape
@@ -76,13 +76,6 @@ def compute_row(
 
     drawn = lax.switch(row[layout.NOISE], [functools.partial(noise_of, kind) for kind in branches.noises])
     return lax.switch(row[layout.SHAPE], [functools.partial(value_of, shape) for shape in branches.shapes], drawn)
-
-
-@contextlib.contextmanager
-def usual_promotion() -> Iterator[None]:
-    """A caller's stricter settings are for the caller's own code."""
-    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        yield
 
 
 def _at(array: jax.Array, index: jax.Array) -> jax.Array:

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from scm.devices import usual_promotion
 from scm.engine.layout import NUMBERS, SLOTS, TARGET, Layout
 from scm.engine.lowering import lower
-from scm.engine.program import Branches, compute_row, usual_promotion
+from scm.engine.program import Branches, compute_row
 from scm.equations.expressions import Call, Draw, Expr, Lookup, Op, Param, Var, children, walk
 from scm.equations.operations import OPERATIONS
 from scm.equations.system import System

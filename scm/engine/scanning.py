@@ -14,9 +14,10 @@ from jax.extend.core import jaxpr_as_fun
 
 from scm import devices
 from scm.arguments import Words
+from scm.devices import usual_promotion
 from scm.engine import noise, shapes
 from scm.engine.lowering import Feed, lower
-from scm.engine.program import CPU_OPTIONS, usual_promotion
+from scm.engine.program import CPU_OPTIONS
 from scm.engine.rows import ZERO, Noise
 from scm.equations.expressions import Call, walk
 from scm.equations.system import System

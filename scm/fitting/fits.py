@@ -16,14 +16,16 @@ from numpyro.diagnostics import split_gelman_rubin
 from numpyro.infer import MCMC, NUTS, init_to_median
 
 from scm import limits
-from scm.engine.program import usual_promotion
+from scm.devices import usual_promotion
 from scm.equations.system import System
+from scm.equations.timeline import Timeline
 from scm.errors import SCMError, listing
 from scm.fitting.export import priors_by_component
 from scm.fitting.optimum import maximum
-from scm.fitting.problem import Problem
+from scm.fitting.problem import Problem, as_recorded
 from scm.fitting.tables import ProbabilityTable
 from scm.inference.weights import generator
+from scm.language.printer import Printer
 
 _MOST_R_HAT = 1.1
 
@@ -40,6 +42,16 @@ def most_likely(system: System, data: Any, only: Collection[str] | None) -> Syst
     if kept := [name for name in (*problem.params, *problem.tables) if name not in found] + kept:
         warnings.warn(f"the data say nothing of {listing(kept)}, which keep their declared values", stacklevel=5)
     return _with_values(system, problem.tables, found)
+
+
+def over_steps(timeline: Timeline, data: Any, steps: int) -> list[Any]:
+    """The data sets, with the interventions that they record spelt out for each step."""
+    items = list(data) if isinstance(data, list) else [data]
+    for at, item in enumerate(items):
+        if "do" in getattr(item, "attrs", {}):
+            items[at] = item.copy(deep=False)
+            items[at].attrs = {"do": Printer(as_recorded(timeline, item).unrolled(steps)).history()}
+    return items
 
 
 def _optimum(system: System, problem: Problem) -> dict[str, Any]:

@@ -91,9 +91,7 @@ def _cases(system: System, item: Any) -> list[tuple[System, Pattern]]:
         given = parse_interventions(changes) if isinstance(changes, str) else changes
         world = system.do({name: intervention(name, value) for name, value in given.items()})
     else:
-        world, recorded = system, getattr(item, "attrs", {}).get("do", "")
-        for text in filter(None, recorded.removeprefix(Printer(system).history()).split("\n\n")):
-            world = world.do(_recorded(text))
+        world = as_recorded(system, item)
     for name in (name for name in world.schema.selected if world.equations[name].expr != Const(1)):
         raise SCMError(
             f"fit does not allow for the selection by {name}, and would be biased by it. "
@@ -111,6 +109,14 @@ def _with_indicators(table: Table) -> Table:
             if part in columns:
                 columns.setdefault(mask, np.isnan(columns[part]).astype(float))
     return replace(table, columns=columns)
+
+
+def as_recorded(system: Any, table: Any) -> Any:
+    """The submodel that a sample says it was drawn from."""
+    recorded = getattr(table, "attrs", {}).get("do", "")
+    for text in filter(None, recorded.removeprefix(Printer(system).history()).split("\n\n")):
+        system = system.do(_recorded(text))
+    return system
 
 
 def _recorded(text: str) -> dict[str, Declaration]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from scm import limits
+from scm.devices import usual_promotion
 from scm.threads import in_threads
 
 Kernel = Callable[..., tuple[Any, Any]]  # of (xp, shape, arrays, batch)
@@ -72,7 +73,7 @@ class ArrayTest(Test):
 
         count = batch.shape[1]
         padded = np.pad(batch, ((0, 0), (0, min(most, 16 ** -(-count.bit_length() // 4)) - count)), "edge")
-        with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        with jax.enable_x64(True), usual_promotion():
             return [np.asarray(part)[:count] for part in _compiled(type(self).kernel)(shape, self._arrays, padded)]
 
 

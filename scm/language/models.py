@@ -35,7 +35,7 @@ def parse_system(text: str) -> System:
 
 def parse_model(text: str) -> System | Timeline:
     declarations: dict[str, Declaration] = {}
-    params: dict[str, object] = {}
+    params: dict[str, Any] = {}
     states: dict[str, States] = {}
     roles: dict[str, dict[str, None]] = {modifier: {} for modifier in ("", *_MODIFIERS)}
     lines: dict[tuple[str, bool], int] = {}

@@ -12,7 +12,8 @@ from jax import lax
 
 from scm import devices, limits
 from scm.arguments import stream_keys
-from scm.engine.program import CPU_OPTIONS, usual_promotion
+from scm.devices import usual_promotion
+from scm.engine.program import CPU_OPTIONS
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn_in_streams
 from scm.equations.expressions import Expr, Var
