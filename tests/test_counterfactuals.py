@@ -59,6 +59,7 @@ Y = 0.1 * K + 0.7 * X + (G == "a") + Normal(U, 0.3)
 """)
 
 
+@pytest.mark.slow
 def test_observing_a_value_and_then_setting_it_changes_nothing():
     evidence = {"X": 1, "K": 2, "G": "b", "Y": 3.2}
     data = MIXED.counterfactual(evidence, {"X": 1}, seed=0)

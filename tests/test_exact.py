@@ -186,6 +186,7 @@ def test_published_networks_equal_pyagrum(reference_data, file):
             np.testing.assert_allclose(values, engine.posterior(target).toarray(), atol=2e-6)
 
 
+@pytest.mark.slow
 def test_scattered_missing_cells_give_what_each_row_gives_alone():
     model, random = scm.example("burglary"), np.random.default_rng(0)
     table = pd.DataFrame(random.integers(0, 2, (40, 5)), columns=list("BEARW")).mask(random.random((40, 5)) < 0.4)

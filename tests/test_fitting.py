@@ -82,6 +82,7 @@ def test_an_experiment_settles_what_observation_cannot():
     assert dict(start.fit([seen, done]).params) == pytest.approx(dict(model.params), abs=0.08)
 
 
+@pytest.mark.slow
 def test_a_continuous_latent_behind_a_binary_outcome_equals_quadrature():
     model = scm.parse("param b = 1.5; latent U ~ Normal(0, 1); X = U + Normal(0, 0.5); Y ~ Bernoulli(logits=b * U)")
     data, u = model.sample(1000, seed=0), np.linspace(-7, 7, 301)[:, None]
@@ -90,6 +91,7 @@ def test_a_continuous_latent_behind_a_binary_outcome_equals_quadrature():
     assert model.with_params(b=0).fit(data).params["b"] == pytest.approx(truth, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_counts_censoring_and_thresholds_are_recovered():
     model = scm.parse(
         "param a = 0.5; param k = 2; param t = 1; param c = 0.7; X ~ Normal(0, 1)\n"

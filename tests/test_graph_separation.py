@@ -62,6 +62,7 @@ def test_blankets_and_implied_independencies(seed):
     assert len(list(graph.implied_independencies(one_per_pair=True))) == len({each[:2] for each in least})
 
 
+@pytest.mark.slow
 def test_a_chain_of_100_000_nodes():
     names = [f"N{i}" for i in range(100_000)]
     graph, first, last = scm.Graph([*pairwise(names), ("N0", "<->", "N99999")]), names[0], names[-1]

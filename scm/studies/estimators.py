@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -135,7 +136,8 @@ class Cell:
         if batched is False:
             return "frame"
         try:
-            program = self.program(estimator)
+            with warnings.catch_warnings(action="ignore"):  # A library may complain of what it is tried on.
+                program = self.program(estimator)
         except Exception as error:
             if batched or isinstance(error, Misuse):
                 raise SCMError(f"the estimator cannot run under JAX: {type(error).__name__}: {error}") from error
