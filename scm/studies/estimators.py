@@ -28,7 +28,7 @@ from scm.threads import in_threads
 from scm.tracing.kernels import structure
 
 FIELDS = ("estimate", "stderr", "low", "high")
-_BATCH_VALUES, _PROBES = 2**18, 3
+_BATCH_VALUES, _PROBES = 190_000, 3
 
 Estimator = Callable[[Any], Any]
 
