@@ -82,7 +82,11 @@ def test_statsmodels_with_labels_vectors_and_intervals():
 
 def test_estimators_see_selection_missing_cells_and_steps():
     model = scm.parse("X ~ Normal(0, 1); Y = X; select S = X > 0; missing Y = X > 1")
-    for estimator in lambda frame: frame.Y.mean(), lambda data: jnp.nanmean(data["Y"]):
+    for estimator in (
+        lambda frame: frame.Y.mean(),
+        lambda data: jnp.nanmean(data["Y"]),
+        lambda data: jnp.mean(data["Y"][data["X"] <= 1]),
+    ):
         study = scm.replicate(model, estimator, "E[Y]", 50, 3, 0)
         assert study.estimates.estimate[2] == pytest.approx(study.data(2).Y.mean()) and 0.3 < study.bias.value < 0.6
     study = scm.replicate(scm.example("time_varying"), lambda data: jnp.mean(data["Y"][:, 2]), None, 50, 3, 0, steps=3)

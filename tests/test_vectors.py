@@ -194,3 +194,9 @@ def test_mistakes(text, message):
 def test_mistaken_requests(attempt, message):
     with pytest.raises(scm.SCMError, match=message):
         attempt()
+
+
+def test_a_fit_of_many_weights_equals_least_squares():
+    model = scm.parse("param beta = ones(12); V ~ Normal(zeros(12), 1); Y ~ Normal(V @ beta, 1)")
+    data = model.sample(300, seed=0)
+    assert model.fit(data).params["beta"] == pytest.approx(np.linalg.lstsq(data.V, data.Y)[0], 1e-6)

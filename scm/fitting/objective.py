@@ -18,7 +18,7 @@ from jax.scipy.special import logsumexp
 from scm.engine import laws, noise
 from scm.equations.densities import LOG_ROOT_TAU
 from scm.equations.evaluation import applied, evaluate, filled
-from scm.equations.expressions import Call, Column, Const, Draw, Expr, Law, Param, children, walk
+from scm.equations.expressions import Call, Column, Const, Draw, Expr, Law, Op, Param, children, walk
 from scm.equations.operations import IMPOSSIBLE
 from scm.equations.ranges import range_of
 from scm.equations.system import System
@@ -29,7 +29,7 @@ from scm.inference.constraints import Constraint, mentioned
 
 MOST_STATES = 4096
 _NODES = {1: (25, 17), 2: (13, 9), 3: (7, 6)}  # along each continuous noise, and for the check of that
-_BATCH_VALUES = 2**19
+_BATCH_VALUES, _LONG_SUM = 2**19, 8
 _STEP_SHARES = np.array([1, 0.5, 0.1, 0.01, 0])
 
 Unknowns = Mapping[str, Any]
@@ -120,6 +120,9 @@ class Part:
             args = [*map(value, below)]
             shape = jnp.broadcast_shapes(*map(jnp.shape, args))
             args = [_shielded(jnp.broadcast_to(arg, shape)) if isinstance(arg, jax.Array) else arg for arg in args]
+            if isinstance(expr, Op) and expr.name == "add" and len(args) > _LONG_SUM:
+                # XLA would copy a chain of additions into each term's derivative, but it computes a product once.
+                return jnp.tensordot(jnp.ones(len(args)), jnp.stack([jnp.broadcast_to(arg, shape) for arg in args]), 1)
             return applied(expr, laws.JAX, args, other)
 
         values: dict[Any, Any] = {**unknowns, **dict(enumerate(columns))}

@@ -142,7 +142,11 @@ class Cell:
             if batched or isinstance(error, Misuse):
                 raise SCMError(f"the estimator cannot run under JAX: {type(error).__name__}: {error}") from error
             self._not_jax[estimator] = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
-            return "frame"
+            # JAX code that cannot be traced, such as a selection by a mask, may still run on plain arrays.
+            lines = self.lines(range(_PROBES))
+            fails = lambda shown: len(self.one_by_one(estimator, shown, lines)[1]) == _PROBES
+            is_jax = isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError)
+            return "arrays" if is_jax and fails(self.frame) and not fails(self.arrays) else "frame"
         under_jax = "arrays" if schema.selected else "batch"  # Selected data sets differ in size.
         if batched:
             return under_jax
