@@ -13,10 +13,11 @@ from scm import limits
 from scm.arguments import stream_key
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn
+from scm.equations.declarations import Equation
 from scm.equations.expressions import Const, Param, Var, negated, op
 from scm.equations.labels import as_number, spelled_numbers
 from scm.equations.queries import Query, Term, fixed_value, levels
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.equations.worlds import Worlds
 from scm.errors import SCMError, listing
 from scm.graph import Graph, Verdict
@@ -32,7 +33,7 @@ from scm.inference.sampled import FEWEST_HITS
 from scm.inference.tempering import Collapsed
 from scm.inference.weights import Impossible
 from scm.observations import complete_pattern
-from scm.text import advice, aligned, braced
+from scm.text import advice, aligned, braced, judgement
 from scm.tracing.functions import declaration
 
 _MOST_STRATA, _INNER_DRAWS, _MOST_WORK, _MOST_SETS = 2**18, 10, 3 * 10**9, 5
@@ -76,7 +77,7 @@ class Adjustment:
             [name, "undefined" if math.isnan(each.value) else with_error(each.value, each.stderr, 7), meaning]
             for (name, each), meaning in zip(self.estimates.items(), meanings)
         ]
-        verdict = f"{braced(self.adjust_for)} is {'a' if self.valid else 'no'} valid adjustment set: {self.reason}."
+        verdict = judgement(self.adjust_for, self.valid, self.reason)
         return "\n".join([self.effect, *aligned(rows), "", verdict, *[advice(self.adjustment_sets)] * (not self.valid)])
 
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from scm import limits
 from scm.arguments import plain
+from scm.equations.declarations import Declaration, Equation, Scope
 from scm.equations.expressions import Const, Draw, Expr, Var, lookup, op
 from scm.equations.families import FAMILIES
 from scm.equations.labels import States, as_states
 from scm.equations.queries import fixed_values
-from scm.equations.system import Declaration, Equation, Scope, System
+from scm.equations.system import System
 from scm.errors import SCMError
 from scm.tracing.functions import declaration
 

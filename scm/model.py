@@ -18,7 +18,7 @@ from scm.arguments import checked_seed, checked_whole, stream_key
 from scm.comparison import Comparison, compare
 from scm.engine.pure import PureSampler, pure_sampler
 from scm.engine.sampling import checked_count, checked_dtype
-from scm.equations.declaring import declare
+from scm.equations.building import declare
 from scm.equations.expressions import Call, walk
 from scm.equations.labels import as_states
 from scm.equations.moments import moment, timed_among

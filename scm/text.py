@@ -12,6 +12,10 @@ def braced(names: Iterable[str]) -> str:
     return "{" + ", ".join(sorted(names)) + "}"
 
 
+def judgement(adjusted: Iterable[str], is_valid: bool, reason: str) -> str:
+    return f"{braced(adjusted)} is {'a' if is_valid else 'no'} valid adjustment set: {reason}."
+
+
 def advice(adjustment_sets: Sequence[Iterable[str]]) -> str:
     if not adjustment_sets:
         return "No set of observed variables removes the bias by adjustment."

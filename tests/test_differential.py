@@ -138,7 +138,7 @@ def test_exact_and_sampled_answers_agree(seed):
     imagined = READINGS.get(made["X5"], PLAIN)[0].format(f"X5{{{cause}=0}}")
     for query in f"E[{y} | {x} = 1]", f"Var[{y} + {z} | do({cause}=1)]", f"E[{imagined} | {z} = 1]":
         sampled, exact = (
-            model.query(query, 200_000, seed, method=way, steps=None if is_finite else STEPS)
+            model.query(query, 10**6, seed, method=way, steps=None if is_finite else STEPS)
             for way in ("sample", "exact")
         )
         assert_near(sampled, exact.value)

@@ -15,7 +15,7 @@ from scm.errors import SCMError
 from scm.graph import Graph, MixedGraph
 from scm.graph.diagram import require_graph
 from scm.graph.structure import ROLES
-from scm.text import braced
+from scm.text import braced, judgement
 
 _MOST_SETS = 10
 
@@ -84,7 +84,7 @@ def _adjust_graph(
     }
     lines = [
         f"The {effect} effect of {', '.join(sides[0])} on {', '.join(sides[1])}",
-        f"{braced(adjusted)} is {'a' if verdict else 'no'} valid adjustment set: {verdict.reason}.",
+        judgement(adjusted, bool(verdict), verdict.reason),
         "",
         "Minimal adjustment sets:" if sets else "No set of observed nodes removes the bias by adjustment.",
         *(f"  {braced(each) if each else '{} (adjust for nothing)'}" for each in sets[:_MOST_SETS]),

@@ -8,8 +8,9 @@ import numpy as np
 from scm.arguments import Words
 from scm.engine.lowering import largest_integer
 from scm.engine.runner import Line, Plan
+from scm.equations.declarations import Equation
 from scm.equations.expressions import Call, Const, Draw, Expr, Law, Lookup, Op, Var, children, entries_of, op
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.errors import SCMError, error_at, listing
 
 _SIGNS = {"add": "+", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "^"}

@@ -13,9 +13,10 @@ from scm.engine import scanning
 from scm.engine.lowering import Feed
 from scm.engine.runner import Fault, Line, Plan
 from scm.engine.sampling import stored, stored_type, stream
+from scm.equations.declarations import Equation
 from scm.equations.expressions import Column, Const, Expr, Var, op
 from scm.equations.moments import TIME, Moment, moment
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.equations.timeline import Timeline
 from scm.errors import SCMError
 from scm.graph.reachability import reach

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from scm.equations.declarations import Equation, Scope, equation_range
 from scm.equations.expressions import Column, Const
 from scm.equations.labels import States
 from scm.equations.ranges import Range
 from scm.equations.schema import Schema, Shape
-from scm.equations.system import Equation, Scope, equation_range
 
 TIME = "t"
 _TIMED = re.compile(r"([^\[]+)\[ *(?:(\d+)|t *(?:- *(\d+))?) *\]((?:\[\d+\])*)", re.DOTALL)

@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from scm import limits
+from scm.equations.declarations import Declaration, Equation, Scope, settings
 from scm.equations.evaluation import filled
 from scm.equations.expressions import Const, Draw, Expr, Var, rewrite, variables_in
 from scm.equations.moments import TIME, Moment, moment, note_types, scope_of
 from scm.equations.ranges import Range
 from scm.equations.schema import STEP, Schema, components
-from scm.equations.system import Declaration, Equation, Scope, System, settings
+from scm.equations.system import System
 from scm.errors import SCMError, error_at, unknown
 from scm.graph import CycleError, topological_order
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from scm.engine import laws
+from scm.equations.declarations import Declaration
 from scm.equations.evaluation import evaluate
 from scm.equations.expressions import Column, Const
 from scm.equations.schema import indicator
-from scm.equations.system import Declaration, System
+from scm.equations.system import System
 from scm.errors import SCMError, listing, unknown
 from scm.fitting.objective import Objective, Part
 from scm.fitting.tables import ProbabilityTable

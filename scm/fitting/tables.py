@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from scm.equations.declarations import Equation
 from scm.equations.evaluation import filled
 from scm.equations.expressions import Call, Const, Draw, Expr, Lookup, Op, Param, entries_of, lookup, walk
-from scm.equations.system import Equation
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import math
 from collections import Counter
 from typing import Any
 
+from scm.equations.declarations import Equation
 from scm.equations.expressions import Const, Draw, Expr, Op, Var, op
 from scm.equations.families import FAMILIES
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.errors import SCMError, listing, unknown
 
 _INTERCEPT = "(Intercept)"

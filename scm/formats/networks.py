@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from scm import limits
+from scm.equations.declarations import Equation
 from scm.equations.expressions import Const, Draw, Expr, Lookup, Var
 from scm.equations.families import FAMILIES, SUM_TOLERANCE
 from scm.equations.labels import States, as_states
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.errors import Place, SCMError, listing, unknown
 
 

@@ -4,12 +4,13 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from scm.equations.declarations import Equation
 from scm.equations.evaluation import folded, formula, numbers, total
 from scm.equations.expressions import Address, Const, Draw, Expr, Law, Param, Var, rewrite
 from scm.equations.operations import IMPOSSIBLE
 from scm.equations.ranges import within
 from scm.equations.standard import standardized
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.inference.constraints import FALSE, Constraint, mentioned, observed
 from scm.inference.solving import requiring, solve
 from scm.inference.workspace import Workspace

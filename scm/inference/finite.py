@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from scm.engine.diagnosis import explained
+from scm.equations.declarations import Equation
 from scm.equations.expressions import Address, Column, Const, Expr, Op, Var
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.inference.constraints import Constraint, mentioned
 from scm.inference.elimination import ROWS, Budget, Elimination, Factor
 from scm.inference.network import Network

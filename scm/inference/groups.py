@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from scm.arguments import stream_key
+from scm.equations.declarations import Equation
 from scm.equations.evaluation import formula
 from scm.equations.expressions import Expr, Var
 from scm.equations.queries import Term
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.errors import SCMError
 from scm.inference.abduction import Abduction
 from scm.inference.conditioning import WEIGHT, Conditioned, conditioned, is_possible

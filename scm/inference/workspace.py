@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from scm.equations.declarations import Equation
 from scm.equations.evaluation import folded, formula, total
 from scm.equations.expressions import Address, Column, Const, Draw, Expr, Law, Lookup, Op, Param, Var, children
 from scm.equations.families import FAMILIES
 from scm.equations.operations import OPERATIONS
 from scm.equations.ranges import Range, range_of
-from scm.equations.system import Equation
 from scm.inference.constraints import FALSE, TRUE
 
 

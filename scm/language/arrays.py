@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scm import limits
+from scm.equations.declarations import Scope, reference
 from scm.equations.evaluation import filled
 from scm.equations.expressions import Const
 from scm.equations.operations import FUNCTIONS
 from scm.equations.schema import checked_shape, components
-from scm.equations.system import Scope, reference
 from scm.equations.vectors import MATRICES, boxed, multivariate_normal
 from scm.errors import listing
 from scm.language import distributions, tables

@@ -8,13 +8,14 @@ import numpy as np
 
 from scm import limits
 from scm.equations import labels
-from scm.equations.declaring import declare
+from scm.equations.building import declare
+from scm.equations.declarations import Declaration, Scope
 from scm.equations.evaluation import evaluate
 from scm.equations.expressions import Draw, Expr, walk
 from scm.equations.labels import States
 from scm.equations.moments import TIME
 from scm.equations.schema import Schema, Shape, checked_shape, indicator
-from scm.equations.system import Declaration, Scope, System
+from scm.equations.system import System
 from scm.equations.timeline import Timeline
 from scm.equations.vectors import boxed
 from scm.errors import Place, SCMError, error_at

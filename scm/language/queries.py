@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from scm import limits
+from scm.equations.declarations import Declaration, Equation
 from scm.equations.expressions import Column, Const, Expr, Op, Param, Var, children, op, rewrite, variables_in
 from scm.equations.queries import Query, Term, levels
 from scm.equations.ranges import range_of, within
-from scm.equations.system import Declaration, Equation, System
+from scm.equations.system import System
 from scm.equations.worlds import Worlds, coupling_note, rename
 from scm.errors import SCMError
 from scm.language.models import declaration

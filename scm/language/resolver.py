@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from scm.equations import labels
+from scm.equations.declarations import Scope, reference
 from scm.equations.expressions import Const, Expr, Lookup, Op, lookup, negated, op
 from scm.equations.labels import States
 from scm.equations.operations import FUNCTIONS
-from scm.equations.system import Scope, reference
 from scm.errors import SCMError, error_at, listing
 from scm.language import arrays, distributions, tables
 from scm.language.syntax import Node

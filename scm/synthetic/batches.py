@@ -16,8 +16,9 @@ from scm.devices import usual_promotion
 from scm.engine.program import CPU_OPTIONS
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn_in_streams
+from scm.equations.declarations import Equation
 from scm.equations.expressions import Expr, Var
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.errors import SCMError
 from scm.model import Model, model_of
 from scm.synthetic import linear, mechanisms

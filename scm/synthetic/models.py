@@ -8,10 +8,11 @@ import numpy as np
 from scm import limits
 from scm.arguments import checked_whole, generator, require_choice
 from scm.engine import laws
+from scm.equations.declarations import Equation
 from scm.equations.evaluation import evaluate
 from scm.equations.expressions import Const, Draw, Expr, Lookup, Var, rewrite
 from scm.equations.families import FAMILIES
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.errors import SCMError
 from scm.graph import Graph, topological_order
 from scm.graph.diagram import require_graph

@@ -9,9 +9,10 @@ import numpy as np
 from scm.arguments import require_choice
 from scm.engine.runner import Plan
 from scm.engine.sampling import drawn
+from scm.equations.declarations import Equation
 from scm.equations.evaluation import formula
 from scm.equations.expressions import Draw, Expr, rewrite
-from scm.equations.system import Equation, System
+from scm.equations.system import System
 from scm.errors import SCMError
 from scm.language.models import parse_system
 from scm.tracing.distributions import is_distribution

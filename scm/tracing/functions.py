@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from scm.equations import labels
+from scm.equations.declarations import Declaration, Scope
 from scm.equations.expressions import Call, Const, Draw, Expr, Var
 from scm.equations.families import FAMILIES, Family
 from scm.equations.labels import States
 from scm.equations.queries import fixed_value, fixed_values
 from scm.equations.ranges import range_of
 from scm.equations.schema import Shape, components
-from scm.equations.system import Declaration, Scope
 from scm.equations.vectors import boxed, multivariate_normal
 from scm.errors import SCMError, listing
 from scm.tracing import distributions, jaxprs

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from scm.equations.declarations import Declaration, Equation, Scope, defined, require_few
 from scm.equations.labels import States
 from scm.equations.moments import moment, note_types, scope_of
 from scm.equations.ranges import Range
 from scm.equations.schema import Schema, components, flattened
-from scm.equations.system import Declaration, Equation, Scope, System, checked_params, defined, require_few
+from scm.equations.system import System, checked_params
 from scm.equations.timeline import Timeline
 from scm.errors import SCMError, error_at, unknown
 from scm.graph import CycleError, topological_order
