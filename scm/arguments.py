@@ -34,6 +34,11 @@ def checked_whole(what: str, value: object, least: int, most: int) -> int:
     return int(number)
 
 
+def require_level(level: Any) -> None:
+    if not isinstance(plain(level), numbers.Real) or not 0 < level < 1:
+        raise SCMError(f"level must lie between 0 and 1, but got {level!r}")
+
+
 def checked_seed(seed: object, what: str = "seed") -> int:
     """The seed that was given, or fresh entropy."""
     if (seed := plain(seed)) is None:

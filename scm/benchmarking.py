@@ -19,6 +19,7 @@ from scm import discover, limits, metrics, tasks
 from scm.arguments import checked_seed, checked_whole, plain, require_choice
 from scm.datasets import to_pandas
 from scm.errors import SCMError, unknown
+from scm.interventions import coordinates_of
 from scm.journal import Journal
 from scm.metrics.scores import SCORES
 from scm.synthetic import Case, dataset
@@ -165,9 +166,8 @@ def _grid(cases: Any, seeds: Any) -> tuple[dict[str, list[Any]], Iterable[Any]]:
     axes: dict[str, Mapping[Any, Any]] = {}
     for name, values in {**cases, "seed": [*map(checked_seed, seeds)]}.items():
         if isinstance(values, list | tuple | range | np.ndarray):
-            items = [*map(plain, values)]
-            is_plain = any(all(isinstance(item, kind) for item in items) for kind in (str, numbers.Real))
-            values = dict(zip(items if is_plain else itertools.count(), items))
+            items = tuple(map(plain, values))
+            values = dict(zip(coordinates_of(items), items))
         if isinstance(values, Mapping):
             if not values:
                 raise SCMError(f"{name} needs at least one value")

@@ -53,8 +53,13 @@ def sweep(values: Iterable[Any] | Mapping[str, Any]) -> Sweep:
         raise SCMError(f"a sweep needs from 1 to {limits.SWEEP_ARMS:,} values")
     if isinstance(values, Mapping):
         return Sweep(items, tuple(values))
+    return Sweep(items, coordinates_of(items))
+
+
+def coordinates_of(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The items if they are all numbers or all labels, or else their places."""
     is_plain = any(all(isinstance(item, kind) for item in items) for kind in (str, numbers.Real))
-    return Sweep(items, items if is_plain else tuple(range(len(items))))
+    return items if is_plain else tuple(range(len(items)))
 
 
 def intervention(name: str, value: Any) -> Declaration:

@@ -18,15 +18,11 @@ from scm.arguments import checked_seed, checked_whole, stream_key
 from scm.comparison import Comparison, compare
 from scm.engine.pure import PureSampler, pure_sampler
 from scm.engine.sampling import checked_count, checked_dtype
-from scm.equations.building import declare
-from scm.equations.expressions import Call, walk
-from scm.equations.labels import as_states
-from scm.equations.moments import moment, timed_among
-from scm.equations.schema import Schema, indicator
+from scm.equations.moments import moment
 from scm.equations.system import System
 from scm.equations.timeline import Timeline, whole_params
 from scm.errors import SCMError, listing
-from scm.formats.files import write_text
+from scm.formats.files import stored_text, write_text
 from scm.graph import Graph
 from scm.graph.results import Independence
 from scm.horizon import horizon
@@ -37,7 +33,7 @@ from scm.language.models import parse_interventions
 from scm.language.printer import Printer
 from scm.samples import Source
 from scm.stability import extra_independences
-from scm.tracing.functions import declaration
+from scm.tracing.models import python_system
 
 
 class Model:
@@ -68,19 +64,7 @@ class Model:
             raise SCMError(
                 f"Model takes a dict of equations, but got a {type(equations).__name__}. For text, use scm.parse"
             )
-        masks = missing or {}
-        every = {**equations, **{indicator(name): value for name, value in masks.items()}}
-        timed = timed_among(every)
-        masked = dict.fromkeys(
-            found.base if (found := moment(name)) and indicator(found.base) in timed else name for name in masks
-        )
-        system = declare(
-            {name: declaration(name, value) for name, value in every.items()},
-            params or {},
-            _names(latent),
-            {name: as_states(name, labels) for name, labels in (states or {}).items()},
-            Schema({}, _names(select), tuple(masked), timed),
-        )
+        system = python_system(equations, params or {}, _names(latent), states or {}, _names(select), missing or {})
         self.__dict__["_arms"] = Arms((system,))
 
     @functools.cached_property
@@ -304,9 +288,7 @@ class Model:
         from scm.fitting import fits
 
         if steps := self._horizon(data):
-            wanted = _names(priors or (whole_params(self._first) if only is None else only))
-            if not wanted or not {*map(self._first.whole_of, wanted)} <= whole_params(self._first).keys():
-                raise SCMError("with lags, fit estimates just params. Declare each unknown number as one")
+            wanted = fits.series_params(self._first, priors or (None if only is None else _names(only)))
             data, only = fits.over_steps(self._first, data, steps), wanted if priors is None else only
             fitted = self.unroll(steps).fit(data, priors, only=only, draws=draws, chains=chains, seed=seed)
             return fitted if priors is not None else self.with_params(fitted.params)
@@ -407,12 +389,7 @@ class Model:
         return horizon(self._first, *clues, query=query) if isinstance(self._first, Timeline) else None
 
     def _as_text(self) -> str:
-        system = self._only("save")
-        for name, equation in system.equations.items():
-            if any(isinstance(node, Call) and not node.kernel.is_distribution for node in walk(equation.expr)):
-                raise SCMError(f"the equation of {name} holds Python code that has no form as text. Pickle the model")
-        version = 1 if system.schema == Schema() and isinstance(system, System) else 2
-        return f"# scm format {version}\n{Printer(system).model()}\n"
+        return stored_text(self._unswept("save"))
 
     def _chosen(self, variables: Iterable[str] | None) -> tuple[str, ...]:
         if variables is None:
@@ -423,10 +400,14 @@ class Model:
             self._first.equation(name, True)
         return names
 
-    def _only(self, action: str) -> Any:
+    def _only(self, action: str) -> System:
+        self._unswept(action)
+        return self._static(action)._first
+
+    def _unswept(self, action: str) -> System | Timeline:
         if self._arms.dimensions:
             raise SCMError(f"{action} takes one model, but this is swept over {listing(self._arms.dimensions)}")
-        return self._first if action == "save" else self._static(action)._first
+        return self._first
 
 
 def model_of(content: Arms | System | Timeline) -> Model:

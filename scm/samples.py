@@ -65,8 +65,6 @@ class Source:
         return states, {name: found for name in self.names if (found := self.schema.dimensions(name))}
 
     def columns(self, key: Words, draws: range) -> Columns:
-        if self.device is None:
-            return self.observed(self._sampler(key, draws.start, draws.stop), draws)
         with devices.using(self.device):
             return self.observed(self._sampler(key, draws.start, draws.stop), draws)
 

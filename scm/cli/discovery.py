@@ -143,7 +143,7 @@ def _table(source: Path) -> tuple[Any, Any]:
     from scm.columns import as_frame
     from scm.formats import netcdf
 
-    if not netcdf.is_netcdf(source) or "scm_datasets" not in netcdf.read(source).attrs:
+    if not netcdf.is_netcdf(source) or "scm_datasets" not in netcdf.attributes(source):
         return as_frame(source), None
     from scm import synthetic
 

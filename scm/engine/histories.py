@@ -18,7 +18,6 @@ from scm.equations.expressions import Column, Const, Expr, Var, op
 from scm.equations.moments import TIME, Moment, moment
 from scm.equations.system import System
 from scm.equations.timeline import Timeline
-from scm.errors import SCMError
 from scm.graph.reachability import reach
 
 _WINDOW_LINES = 200
@@ -83,10 +82,7 @@ class _Course:
         parents: dict[str, list[str]] = {}
         for name, equation in timeline.equations.items():
             parents.setdefault(timeline.series_of(name), []).extend(map(timeline.series_of, equation.parents))
-        for name in (name for name in wanted if timeline.due.get(name, 0) >= steps):
-            raise SCMError(
-                f"{name} depends on step {timeline.due[name]}, so steps must be at least {timeline.due[name] + 1}"
-            )
+        timeline.require_steps(wanted, steps)
         found = reach(wanted, lambda name: parents.get(name, ()))
         self.needed = [name for name in timeline.types if name in found and timeline.due.get(name, 0) < steps]
         self._series = [name for name in self.needed if name not in timeline.due]
@@ -99,7 +95,8 @@ class _Course:
         """`store` has an array by step and draw for each variable that is wanted."""
         timeline, n = self._timeline, stop - start
         store |= {name: np.empty((self.length(name), n), self._dtype) for name in self.needed if name not in store}
-        size, step, usual = max(1, _WINDOW_LINES // max(len(self._series), 1)), 0, dict[int, Window]()
+        size, step = max(1, _WINDOW_LINES // max(len(self._series), 1)), 0
+        usual: Window | None = None
         while step < self._steps:
             at = bisect.bisect_left(timeline.events, step)
             end = min([*timeline.events[at : at + 1], self._steps])  # of the usual steps from here on
@@ -111,10 +108,8 @@ class _Course:
             elif n <= _FEW_UNITS and (end - step) * len(self._series) >= _LONG_RUN and not start:
                 length = self._scan(self._window(step, 1), end - step, store, key, n)
             else:
-                length = size
-                self._run(
-                    usual.get(size) or usual.setdefault(size, self._window(step, size)), step, store, key, start, stop
-                )
+                length, usual = size, usual or self._window(step, size)
+                self._run(usual, step, store, key, start, stop)
             step += length
 
     def _run(self, window: Window, step: int, store: dict[str, np.ndarray], key: Words, start: int, stop: int) -> None:

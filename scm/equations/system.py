@@ -72,7 +72,7 @@ class System:
         equations: dict[str, Equation] = {}
         ranges: dict[str, Range] = {}
         scope, hidden, parts = Scope(_Announced(equations, declarations), values, ranges, schema), set(latent), {}
-        for name in _ordered(parents, lambda name: declarations[name].place):
+        for name in ordered(parents, lambda name: declarations[name].place):
             whole = given.owners.get(name, name)
             parts[name], shape = defined(name, declarations[name], scope, states.get(whole), whole in hidden)
             if shape and whole != name:
@@ -114,7 +114,7 @@ class System:
     @functools.cached_property
     def order(self) -> list[str]:
         parents = {name: equation.parents for name, equation in self.equations.items()}
-        return _ordered(parents, lambda name: self.equations[name].place)
+        return ordered(parents, lambda name: self.equations[name].place)
 
     @functools.cached_property
     def ranges(self) -> dict[str, Range]:
@@ -200,7 +200,7 @@ class _Announced(Mapping[str, Equation]):
         return len(self._names)
 
 
-def _ordered(parents: Mapping[str, Sequence[str]], place: Callable[[str], Place | None]) -> list[str]:
+def ordered(parents: Mapping[str, Sequence[str]], place: Callable[[str], Place | None]) -> list[str]:
     try:
         return topological_order(parents)
     except CycleError as error:

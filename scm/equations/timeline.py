@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,12 +17,11 @@ from scm import limits
 from scm.equations.declarations import Declaration, Equation, Scope, settings
 from scm.equations.evaluation import filled
 from scm.equations.expressions import Const, Draw, Expr, Var, rewrite, variables_in
-from scm.equations.moments import TIME, Moment, moment, note_types, scope_of
+from scm.equations.moments import TIME, Moment, moment, note_types, scope_of, timed_among
 from scm.equations.ranges import Range
 from scm.equations.schema import STEP, Schema, components
-from scm.equations.system import System
+from scm.equations.system import System, ordered
 from scm.errors import SCMError, error_at, unknown
-from scm.graph import CycleError, topological_order
 
 
 @dataclass(frozen=True)
@@ -126,10 +125,8 @@ class Timeline:
         """For each static variable, the last step that it depends on, or 0."""
         statics = {name: e for name, e in self.equations.items() if not moment(name, self.schema.timed)}
         due: dict[str, int] = {}
-        try:
-            order = topological_order({n: [p for p in e.parents if p in statics] for n, e in statics.items()})
-        except CycleError as error:
-            raise error_at(statics[error.cycle[0]].place, str(error)) from None
+        parents = {name: [p for p in e.parents if p in statics] for name, e in statics.items()}
+        order = ordered(parents, lambda name: statics[name].place)
         for name in order:
             steps = [found.step for found in self.references[name]]
             if None in steps or TIME in statics[name].parents:
@@ -195,12 +192,20 @@ class Timeline:
             )
         found: dict[str, Equation] = {}
         for step in range(steps):
-            found |= self.equations_at(step, lambda ref, s=step: Var(ref.at(s)) if ref else Const(s), self.types)  # type: ignore[misc]
+            found |= self._unrolled_at(step)
         names = (name for each in self.types for name in self._names(each, steps))
         history = tuple(self._unrolled_settings(each, steps) for each in self.history)
         return System(
             {name: found[name] for name in names if name in found}, self.params, history, self.schema_for(steps)
         )
+
+    def _unrolled_at(self, step: int) -> dict[str, Equation]:
+        return self.equations_at(step, lambda found: Var(found.at(step)) if found else Const(step), self.types)
+
+    def require_steps(self, names: Iterable[str], steps: int) -> None:
+        for name in names:
+            if (step := self.due.get(self.parts(name)[0], 0)) >= steps:
+                raise SCMError(f"{name} depends on step {step}, so steps must be at least {step + 1}")
 
     def _names(self, series: str, steps: int) -> list[str]:
         own = moment(series, self.schema.timed)
@@ -226,32 +231,23 @@ class Timeline:
         }
 
     def schema_for(self, steps: int) -> Schema:
-        whole = {
-            base
-            for name in self.equations
-            if (own := moment(name, self.schema.timed)) and own.step is None
-            for base in [own.base]
-        }
+        self.require_steps(self.schema.indicators, steps)
+        whole = timed_among(self.equations) & self.schema.timed
         shapes = {
             name: shape
             for name, shape in self.schema.shapes.items()
             if self.due.get(components(name, shape)[0], 0) < steps
         }
-        for name in self.schema.indicators:
-            if (step := self.due.get(self.parts(name)[0], 0)) >= steps:
-                raise SCMError(f"{name} depends on step {step}, so steps must be at least {step + 1}")
         shapes |= {base: (steps, *self.schema.shape(base)) for base in sorted(whole)}
-        return replace(self.schema, shapes=shapes, timed=frozenset(whole))
+        return replace(self.schema, shapes=shapes, timed=whole)
 
     def _require_order(self) -> None:
         """Refuses a cycle within a step, and a reference to a step that is yet to come or never was."""
         steps = {step + later for step in self.events for later in (0, 1)} | {*range(min(self.longest_lag, 1000) + 1)}
         for step in sorted(steps):
-            found = self.equations_at(step, lambda ref, s=step: Var(ref.at(s)) if ref else Const(s), self.types)  # type: ignore[misc]
-            try:
-                topological_order({name: [p for p in e.parents if p in found] for name, e in found.items()})
-            except CycleError as error:
-                raise error_at(found[error.cycle[0]].place, str(error)) from None
+            found = self._unrolled_at(step)
+            parents = {name: [p for p in e.parents if p in found] for name, e in found.items()}
+            ordered(parents, lambda name, found=found: found[name].place)  # type: ignore[misc]
 
 
 def whole_params(system: System | Timeline) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from numpyro.infer import MCMC, NUTS, init_to_median
 from scm import limits
 from scm.devices import usual_promotion
 from scm.equations.system import System
-from scm.equations.timeline import Timeline
+from scm.equations.timeline import Timeline, whole_params
 from scm.errors import SCMError, listing
 from scm.fitting.export import priors_by_component
 from scm.fitting.optimum import maximum
@@ -42,6 +42,15 @@ def most_likely(system: System, data: Any, only: Collection[str] | None) -> Syst
     if kept := [name for name in (*problem.params, *problem.tables) if name not in found] + kept:
         warnings.warn(f"the data say nothing of {listing(kept)}, which keep their declared values", stacklevel=5)
     return _with_values(system, problem.tables, found)
+
+
+def series_params(timeline: Timeline, wanted: Collection[str] | None) -> tuple[str, ...]:
+    """These, or all params. A table would be fitted apart at each step, so none is taken."""
+    params = whole_params(timeline)
+    names = tuple(params if wanted is None else wanted)
+    if not names or not {*map(timeline.whole_of, names)} <= params.keys():
+        raise SCMError("with lags, fit estimates just params. Declare each unknown number as one")
+    return names
 
 
 def over_steps(timeline: Timeline, data: Any, steps: int) -> list[Any]:

@@ -1,6 +1,9 @@
 """NetCDF files."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -19,12 +22,23 @@ def require_name(path: Path) -> None:
         raise SCMError(f"{path}: this is saved as NetCDF, so expected a name that ends in .nc")
 
 
-def read(path: Path) -> xr.Dataset:
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[xr.Dataset]:
     with storage.naming(path, ValueError):
         path.open("rb").close()
         with xr.open_dataset(path) as data:
-            limits.require_memory(2 * data.nbytes, "its content", "Open it with xarray, and pick a part.")
-            return data.load()
+            yield data
+
+
+def attributes(path: Path) -> dict[Any, Any]:
+    with _opened(path) as data:
+        return data.attrs
+
+
+def read(path: Path) -> xr.Dataset:
+    with _opened(path) as data:
+        limits.require_memory(2 * data.nbytes, "its content", "Open it with xarray, and pick a part.")
+        return data.load()
 
 
 def require_plain_names(data: xr.Dataset, form: str) -> None:

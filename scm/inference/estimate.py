@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from scm.arguments import require_level
 from scm.errors import SCMError, listing
 
 _SHOWN = 300
@@ -41,8 +42,7 @@ class Estimate:
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """The normal confidence interval for the Monte Carlo error."""
-        if not 0 < level < 1:
-            raise SCMError(f"level must lie between 0 and 1, but got {level!r}")
+        require_level(level)
         reach = NormalDist().inv_cdf((1 + level) / 2) * self.stderr
         return self.value - reach, self.value + reach
 

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from scm import devices, limits, tasks
-from scm.arguments import checked_seed, checked_whole, plain
+from scm.arguments import checked_seed, checked_whole, plain, require_level
 from scm.engine.sampling import checked_count
 from scm.equations.system import System
 from scm.errors import SCMError, listing
@@ -54,8 +54,7 @@ def replicate(
     named = dict(estimator) if isinstance(estimator, Mapping) else {"": estimator}
     if not named or not all(map(callable, named.values())):
         raise SCMError(f"expected a function of a data set, or a dict of them, but got {estimator!r:.80}")
-    if not isinstance(level, numbers.Real) or not 0 < level < 1:
-        raise SCMError(f"level must lie between 0 and 1, but got {level!r}")
+    require_level(level)
     model, seed = model._static("replicate", steps), checked_seed(seed)
     repeats, listed = checked_whole("repeats", repeats, 2, limits.DRAWS), n.values if isinstance(n, Sweep) else plain(n)
     is_swept, every = (True, listed) if isinstance(listed, Iterable) else (False, [listed])
