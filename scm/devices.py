@@ -7,6 +7,8 @@ from typing import Any
 
 from scm.errors import SCMError, listing
 
+_CARD_WORK = 2**25
+
 _named: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("devices", default=())
 
 
@@ -32,14 +34,24 @@ def usual_promotion() -> Iterator[None]:
         yield
 
 
-def current() -> tuple[Any, ...]:
-    """Those in use, or else JAX's default."""
+def current(resident_work: float = 0) -> tuple[Any, ...]:
+    """Those that the user named. Failing that, a card only for much work, in rows times draws, whose values stay on it.
+
+    A CPU answers sooner, and draws faster than a card can send.
+    """
     import jax
 
     default = _named.get() or jax.config.jax_default_device  # type: ignore[attr-defined]
+    if default is None and resident_work < _CARD_WORK and "cpu" in (jax.config.jax_platforms or "cpu"):  # type: ignore[attr-defined]
+        default = "cpu"
     if default is None or isinstance(default, str):
         return (jax.local_devices(backend=default)[0],)
     return default if isinstance(default, tuple) else (default,)
+
+
+def are_cards(devices: Sequence[Any]) -> bool:
+    """Several devices of any kind are run as cards are."""
+    return len(devices) > 1 or devices[0].platform != "cpu"
 
 
 def chosen(device: Any) -> Sequence[Any]:

@@ -14,6 +14,7 @@ from scipy import stats
 import scm
 from scm.arguments import stream_key
 from scm.engine import noise, runner
+from scm.engine.stores import Store
 
 LINES = ["Z ~ Normal(0, 1)", "X ~ Bernoulli(logits=Z)", "K ~ Poisson(2 + X)", "Y = 2 * X + Z + Laplace(0, 1)"]
 MODEL = scm.parse("\n".join(LINES))
@@ -67,9 +68,9 @@ def test_noise_follows_the_documented_recipe():
 
 def test_draws_beyond_the_low_word_of_the_counter():
     plan = runner.Plan(scm.parse("U ~ Uniform(0, 1)")._first, ["U"], np.dtype("float64"))
-    found, start = [], 2**33 - 1500
-    plan.stream(stream_key(5), start, start + 3000, lambda: lambda _, values: found.extend(values[0].tolist()))
-    np.testing.assert_allclose(found[::100], [documented_uniform(5, "U", start + i) for i in range(0, 3000, 100)])
+    found, start = np.empty((1, 3000)), 2**33 - 1500
+    plan.stream(stream_key(5), start, start + 3000, lambda: Store([found], start))
+    np.testing.assert_allclose(found[0, ::100], [documented_uniform(5, "U", start + i) for i in range(0, 3000, 100)])
 
 
 @pytest.mark.parametrize("n", [0, 1, 99, 1024, 1025, 70_001])
@@ -93,7 +94,7 @@ def test_threads_change_nothing(monkeypatch, cores):
 
 
 def test_the_blocks_of_an_accelerator_change_nothing(monkeypatch):
-    monkeypatch.setattr(runner, "_is_cpu", lambda device: False)
+    monkeypatch.setattr(runner.devices, "are_cards", lambda devices: True)
     large_blocks = scm.parse("\n".join(LINES)).sample(200_000, seed=1)
     monkeypatch.undo()
     xr.testing.assert_allclose(large_blocks, MODEL.sample(200_000, seed=1), atol=1e-13)

@@ -126,9 +126,11 @@ def test_several_devices_share_the_draws():
 import jax, jax.numpy as jnp, numpy as np, scm, xarray as xr
 jax.config.update("jax_num_cpu_devices", 3)
 model = scm.parse("X[0] = 0; X[t] = 0.5 * X[t-1] + Normal(0, 1)")
-xr.testing.assert_allclose(*(model.sample(60_000, 0, steps=210, device=d) for d in ("all", "cpu:1")), atol=1e-12)
-used = {len(program.frame.devices): program.frame.devices for program in scm.engine.program._programs}
-assert used == {3: tuple(jax.devices()), 1: (jax.devices()[1],)}, used
+from scm.engine import stores
+fetch, used = stores.fetch, set()
+stores.fetch = lambda batch, rooms: (used.update(batch.lines[0].devices()), fetch(batch, rooms))
+xr.testing.assert_allclose(*(model.sample(140_000, 0, steps=4, device=d) for d in ("all", "cpu:1")), atol=1e-12)
+assert used == set(jax.devices()) and {p.frame.device for p in scm.engine.program._programs} == {jax.devices()[1]}
 runs = [scm.replicate(model, lambda d: jnp.mean(d["X"]), 0, 100, 900, 0, steps=2, device=d) for d in ("all", None)]
 xr.testing.assert_allclose(*(run.estimates for run in runs), atol=1e-12)
 values = [model.query("E[X[1]^4]", seed=0, method="sample", device=d).value for d in ("all", None)]

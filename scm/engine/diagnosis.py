@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from scm import devices
 from scm.arguments import Words
+from scm.engine.batches import Line
 from scm.engine.lowering import largest_integer
-from scm.engine.runner import Line, Plan
+from scm.engine.runner import Plan
+from scm.engine.stores import Store
 from scm.equations.declarations import Equation
 from scm.equations.expressions import Call, Const, Draw, Expr, Law, Lookup, Op, Var, children, entries_of, op
 from scm.equations.system import System
@@ -23,7 +26,11 @@ def diagnose(plan: Plan, key: Words, draw: int, feed: Sequence[Line]) -> SCMErro
         if not exprs:
             return []
         probes = {f"\0{index}": Equation(op("mul", Const(1.0), expr)) for index, expr in enumerate(exprs)}
-        return Plan(system.with_equations(probes), list(probes), plan.dtype, plan.feed).unit(key, draw, feed)
+        with devices.using(plan.devices):  # Another device might round its way past the fault.
+            own = Plan(system.with_equations(probes), list(probes), plan.dtype, plan.feed, raises=False)
+        values = np.empty((len(probes), 1))
+        own.stream(key, draw, draw + 1, lambda: Store([values], draw), feed)
+        return values[:, 0].tolist()
 
     system = plan.system
     needed = [name for name in system.ancestors(plan.names) if not system.equations[name].about or name in plan.names]

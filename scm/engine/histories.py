@@ -10,9 +10,11 @@ import numpy as np
 from scm import limits
 from scm.arguments import Words
 from scm.engine import scanning
+from scm.engine.batches import Line
 from scm.engine.lowering import Feed
-from scm.engine.runner import Fault, Line, Plan
-from scm.engine.sampling import stored, stored_type, stream
+from scm.engine.runner import Fault, Plan
+from scm.engine.sampling import stored_type, stream
+from scm.engine.stores import Store
 from scm.equations.declarations import Equation
 from scm.equations.expressions import Column, Const, Expr, Var, op
 from scm.equations.moments import TIME, Moment, moment
@@ -123,7 +125,7 @@ class _Course:
             for each in window.sources
         ]
         targets = [store[name][first + later : first + later + count] for name, first, count in window.outputs]
-        consumer = lambda: functools.partial(stored, targets, start)
+        consumer = functools.partial(Store, targets, start)
         if not later:
             stream(window.plan, key, start, stop, consumer, feed)
             return

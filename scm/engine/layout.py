@@ -15,6 +15,11 @@ from scm.engine.rows import ZERO, Noise
 from scm.engine.shapes import Shape
 
 SHAPE, NOISE, TARGET, SLOTS, NUMBERS, ADDRESS = range(6)  # the columns of the table; an address takes two
+_LEAST = 2**12, 2**15, 2**16  # rows, slots and numbers: room for most models in one program
+
+
+def padded_sizes(sizes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(max(least, 2 << size.bit_length()) for size, least in zip(sizes, _LEAST))
 
 
 @dataclass(frozen=True)

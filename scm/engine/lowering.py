@@ -100,6 +100,8 @@ class _Lowering:
         self._columns: dict[int, int] = {}
         self.table, self._stays_near = table, stays_near
         self.slots = {name: self.table.write(np.float64(system.params[name])) for name in inputs}
+        for slot in self.slots.values():
+            del table.bounds[slot]
 
     def define(self, name: str) -> bool:
         """Write a variable's rows. Returns whether it is sure to be finite when its parents are."""
@@ -114,7 +116,7 @@ class _Lowering:
         elif bounds and not within(bounds, -self._largest, self._largest):
             value = self._guarded(equation.expr, value, -self._largest, self._largest)
         self.slots[name] = self.table.write(value)
-        return value is self._sure or (is_number(value) and abs(value) < 1e38)
+        return value is self._sure or self.table.bounds.get(self.slots[name], math.inf) < 1e38
 
     def _value(self, expr: Expr) -> Value:
         match expr:

@@ -62,6 +62,16 @@ def uniforms(key: Sequence[Any], address: Sequence[Any], first_pair: Sequence[An
     return lax.optimization_barrier(pairs).reshape(size)
 
 
+def uniforms_at(
+    key: Sequence[Any], address: Sequence[Any], first_pair: Sequence[Any], draws: jax.Array, dtype: Any
+) -> jax.Array:
+    """The same draws, each by itself. A card's thread takes several in a row, so a pair still shares its rounds."""
+    high, low = first_pair
+    a, b, c, d = philox([low + (draws >> 1), high, address[1], address[0]], key)
+    is_even = draws & 1 == 0
+    return _centred(jnp.where(is_even, a, c), jnp.where(is_even, b, d), dtype)
+
+
 def _centred(high: jax.Array, low: jax.Array, dtype: Any) -> jax.Array:
     """(The 64 bits as a signed integer + 1/2) / 2^64, which is never 0."""
     if high.dtype == np.uint64:
@@ -94,7 +104,7 @@ def from_normal(z: jax.Array) -> jax.Array:
     return jnp.where(z < 0, 1, -1) * jnp.maximum(0.5 * lax.erfc(jnp.abs(z) * 0.5**0.5), 1e-300)
 
 
-def normal(noise: jax.Array) -> jax.Array:
+def normal(noise: jax.Array, is_staged: bool = True) -> jax.Array:
     """The standard normal's quantile of u."""
     tail = jnp.abs(noise)
-    return special.normal_from_centre(2 * noise - jnp.where(noise > 0, 1, -1), 4 * tail * (1 - tail))
+    return special.normal_from_centre(2 * noise - jnp.where(noise > 0, 1, -1), 4 * tail * (1 - tail), is_staged)

@@ -1,10 +1,10 @@
-"""The compiled program: a loop over the table with a switch among shapes. Everything else about a model is data."""
+"""The program for a CPU: a loop over the table with a switch among shapes. Everything else about a model is data."""
 
 import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,12 @@ from jax import lax
 from scm.arguments import Words, words
 from scm.devices import usual_promotion
 from scm.engine import layout, noise, shapes
+from scm.engine.batches import Streams, fill_spans
 from scm.engine.rows import Noise
 from scm.engine.shapes import Shape
 
 _KEPT_PROGRAMS = 64
-_HEAD, _AXIS = 8, "draws"
-_LEAST = 2**12, 2**15, 2**16  # rows, slots and numbers: room for most models in one program
+_HEAD = 8
 CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # The runner has its own threads. Barriers keep loops short enough for the processor to overlap their iterations.
@@ -82,17 +82,6 @@ def _at(array: jax.Array, index: jax.Array) -> jax.Array:
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
-class Streams(NamedTuple):
-    """Many streams as one run, in which each takes `period` places, and the first few of those are `wanted`."""
-
-    keys: np.ndarray
-    wanted: int
-    period: int
-
-    def draw(self, place: int) -> tuple[Words, int]:
-        return tuple(self.keys[place // self.period].tolist()), place % self.period
-
-
 def header(frame: "Frame", key: Words | Streams, start: int, *counts: int) -> np.ndarray:
     """What differs between calls. `start`, the first draw, is a multiple of the block.
 
@@ -100,17 +89,14 @@ def header(frame: "Frame", key: Words | Streams, start: int, *counts: int) -> np
     """
     if not frame.span:
         return np.array([*key, *words(start // 2), *counts], np.uint32)
-    keys, _, period = key if isinstance(key, Streams) else (np.array([key]), 0, 2**62)
     head = np.zeros(_HEAD + 4 * frame.capacity * frame.block // frame.span, np.uint32)
-    streams, draws = np.divmod(np.arange(start, start + counts[1] * frame.block, frame.span), period)
-    head[4:_HEAD], spans = counts, head[_HEAD:].reshape(-1, 4)[: len(draws)]
-    spans[:, :2], spans[:, 2], spans[:, 3] = keys.take(streams, 0, mode="clip"), draws >> 33, draws >> 1
+    head[4:_HEAD] = counts
+    fill_spans(head[_HEAD:].reshape(-1, 4)[: counts[1] * frame.block // frame.span], key, start, frame.span)
     return head
 
 
 def _run(
     branches: Branches,
-    devices: int,
     state: jax.Array,
     table: jax.Array,
     slots: jax.Array,
@@ -120,15 +106,13 @@ def _run(
 ) -> jax.Array:
     rows, tiles, output_lines = head[4:7].astype(np.int32)
     blank = jax.ShapeDtypeStruct(state.shape[1:], state.dtype)
-    shard = lax.axis_index(_AXIS).astype(np.uint32) if devices > 1 else np.uint32(0)
 
     def run_tile(tile: jax.Array, state: jax.Array) -> jax.Array:
-        part = tile.astype(np.uint32) * np.uint32(devices) + shard
         if len(head) > _HEAD:
-            spans = _at(head[_HEAD:].reshape(len(state) * devices, -1, 4), part)
+            spans = _at(head[_HEAD:].reshape(len(state), -1, 4), tile)
             *key, high, pair = spans.T[..., None] if len(spans) > 1 else spans[0]
         else:
-            key, pair = [head[0], head[1]], head[3] + part * np.uint32(state.shape[1] // 2)
+            key, pair = [head[0], head[1]], head[3] + tile.astype(np.uint32) * np.uint32(state.shape[1] // 2)
             high = head[2] + (pair < head[3]).astype(np.uint32)
 
         def line_of(line: jax.Array) -> jax.Array:
@@ -162,16 +146,8 @@ class Frame:
     block: int
     storage: np.dtype
     dtype: np.dtype
-    devices: tuple[Any, ...]
-    is_cpu: bool
+    device: Any
     span: int
-
-    def sharding(self, is_split: bool = False) -> Any:
-        """Each device takes an equal part of each block, and a copy of everything else."""
-        if len(self.devices) == 1:
-            return jax.sharding.make_single_device_sharding(self.devices[0])
-        mesh = jax.sharding.Mesh(np.array(self.devices), (_AXIS,))
-        return jax.NamedSharding(mesh, jax.P(None, _AXIS) if is_split else jax.P())
 
 
 @dataclass(frozen=True)
@@ -188,41 +164,37 @@ _lock = threading.Lock()
 
 def program_for(branches: Branches, frame: Frame, sizes: Sequence[int]) -> Program:
     """A program that can run such a table: one compiled earlier, if any has these shapes and room enough."""
+    padded = layout.padded_sizes(sizes)
     with _lock:
         for program in _programs:
-            has_room = all(
-                needed <= size <= 64 * max(needed, least) for needed, size, least in zip(sizes, program.sizes, _LEAST)
-            )
+            has_room = all(needed <= size <= 16 * own for needed, size, own in zip(sizes, program.sizes, padded))
             if program.frame == frame and has_room and program.branches.covers(branches):
                 return program
-        _programs.insert(0, _compile(branches, frame, sizes))
+        _programs.insert(0, _compile(branches, frame, padded))
         del _programs[_KEPT_PROGRAMS:]
         return _programs[0]
 
 
-def _compile(branches: Branches, frame: Frame, needed: Sequence[int]) -> Program:
+def _compile(branches: Branches, frame: Frame, sizes: tuple[int, ...]) -> Program:
     # With these always there, setting a variable to a constant, or sweeping it, needs no new program.
     branches = Branches(
         tuple(dict.fromkeys([shapes.AFFINE, shapes.CHECK, *branches.shapes])),
         tuple(sorted({Noise.NONE, Noise.SHARED, *branches.noises})),
     )
-    sizes = tuple(max(least, 2 << size.bit_length()) for size, least in zip(needed, _LEAST))
-    split, copied = (functools.partial(jax.ShapeDtypeStruct, sharding=frame.sharding(each)) for each in (True, False))
+    blank = functools.partial(jax.ShapeDtypeStruct, sharding=jax.sharding.make_single_device_sharding(frame.device))
     arguments = [
-        split((frame.capacity, frame.block), frame.storage),
-        copied((sizes[0], layout.ADDRESS + 2), np.int32),
-        copied((sizes[1],), np.int32),
-        copied((sizes[2],), frame.dtype),
-        copied(header(frame, (0, 0), 0, 0, 0, 0, 0).shape, np.uint32),
-        *[split((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
+        blank((frame.capacity, frame.block), frame.storage),
+        blank((sizes[0], layout.ADDRESS + 2), np.int32),
+        blank((sizes[1],), np.int32),
+        blank((sizes[2],), frame.dtype),
+        blank(header(frame, (0, 0), 0, 0, 0, 0, 0).shape, np.uint32),
+        *[blank((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
     ]
-    run: Any = functools.partial(_run, branches, len(frame.devices))
-    if len(frame.devices) > 1:
-        specs = tuple(argument.sharding.spec for argument in arguments)
-        run = jax.shard_map(run, mesh=frame.sharding().mesh, in_specs=specs, out_specs=specs[0], check_vma=False)
     with jax.enable_x64(True), jax.disable_jit(False), usual_promotion():
-        lowered = jax.jit(run, donate_argnums=0).lower(*arguments)
-        options = dict(CPU_OPTIONS) if frame.is_cpu else {}
-        if options and "atan" in lowered.as_text():
+        lowered, options = (
+            jax.jit(functools.partial(_run, branches), donate_argnums=0).lower(*arguments),
+            {**CPU_OPTIONS},
+        )
+        if "atan" in lowered.as_text():
             del options["xla_cpu_prefer_vector_width"]  # At that width, JAX 0.10 computes wrong arc tangents.
         return Program(branches, frame, sizes, lowered.compile(options))

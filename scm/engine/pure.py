@@ -1,5 +1,6 @@
 """The table as a pure JAX function, for a caller's jit, vmap and grad."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from scm import devices
 from scm.devices import usual_promotion
+from scm.engine import cards
 from scm.engine.layout import NUMBERS, SLOTS, TARGET, Layout
 from scm.engine.lowering import lower
 from scm.engine.program import Branches, compute_row
@@ -16,6 +19,8 @@ from scm.equations.expressions import Call, Draw, Expr, Lookup, Op, Param, Var, 
 from scm.equations.operations import OPERATIONS
 from scm.equations.system import System
 from scm.errors import SCMError, unknown
+
+_MOST_WRITTEN_OUT = 512  # rows; on a card, each adds to the compile time
 
 PureSampler = Callable[..., tuple[dict[str, jax.Array], jax.Array]]
 
@@ -28,16 +33,12 @@ class Outputs:
         self._groups = {name: system.schema.scalars([name]) for name in [*names, *self._masks.values()]}
         self.scalars = list(dict.fromkeys(part for parts in self._groups.values() for part in parts))
 
-    def __call__(self, values: jax.Array) -> dict[str, jax.Array]:
+    def __call__(self, values: jax.Array | list[jax.Array]) -> dict[str, jax.Array]:
         system, found, places = self._system, {}, {part: at for at, part in enumerate(self.scalars)}
-        lines: Any = values if system.schema.shapes else jnp.unstack(values)
+        lines: Any = values if system.schema.shapes or isinstance(values, list) else jnp.unstack(values)
         for name, parts in self._groups.items():
-            shape = system.schema.shape(name)
-            own = (
-                values[np.array([places[part] for part in parts])].T.reshape(-1, *shape)
-                if shape
-                else lines[places[name]]
-            )
+            shape, picks = system.schema.shape(name), np.array([places[part] for part in parts])
+            own = jnp.asarray(values)[picks].T.reshape(-1, *shape) if shape else lines[places[name]]
             found[name] = own.astype(int) if all(map(system.ranges.get, parts)) else own
         masked = {name: jnp.where(found[mask].T == 1, jnp.nan, found[name].T).T for name, mask in self._masks.items()}
         return {name: masked.get(name, found[name]) for name in self.names}
@@ -54,9 +55,10 @@ def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
     def run(key: jax.Array, params: dict[str, jax.Array]) -> tuple[dict[str, jax.Array], jax.Array]:
         real = jax.dtypes.canonicalize_dtype(float)
         lowered = lower(system, scalars, real, real == np.float64, list(params))
-        values = _scanned(Layout.of(lowered), key, list(params.values()), jax.ShapeDtypeStruct((n + n % 2,), real))
-        ok = (values[len(scalars), :n] == 0).all() if lowered.is_checked else jnp.array(True)
-        return outputs(values[: len(scalars), :n]), ok
+        is_launched = devices.are_cards(devices.current(math.inf)) and len(lowered.rows) <= _MOST_WRITTEN_OUT
+        values = (_launched if is_launched else _scanned)(Layout.of(lowered), key, list(params.values()), n, real)
+        ok = (values[len(scalars)] == 0).all() if lowered.is_checked else jnp.array(True)
+        return outputs(values[: len(scalars)]), ok
 
     def sampler(key: Any, params: Mapping[str, Any] | None = None) -> tuple[dict[str, jax.Array], jax.Array]:
         given = {}
@@ -74,9 +76,19 @@ def pure_sampler(system: System, names: Sequence[str], n: int) -> PureSampler:
     return sampler
 
 
-def _scanned(layout: Layout, key: jax.Array, inputs: list[jax.Array], blank: jax.ShapeDtypeStruct) -> jax.Array:
+def _with_inputs(numbers: np.ndarray, table: np.ndarray, inputs: list[jax.Array]) -> jax.Array:
+    return jnp.asarray(numbers).at[table[: len(inputs), NUMBERS]].set(jnp.array(inputs, numbers.dtype))
+
+
+def _launched(layout: Layout, key: jax.Array, inputs: list[jax.Array], n: int, real: Any) -> Any:
+    table, _, numbers = layout.arrays(layout.shapes, layout.noises, layout.sizes, layout.width, real)
+    return cards.written_out(layout, table, _with_inputs(numbers, table, inputs), key, n)
+
+
+def _scanned(layout: Layout, key: jax.Array, inputs: list[jax.Array], n: int, real: Any) -> Any:
     """The state after every row, in a loop of fixed length, which JAX can differentiate."""
     branches, rows = Branches(layout.shapes, layout.noises), layout.lowered.rows
+    blank = jax.ShapeDtypeStruct((n + n % 2,), real)
     arity = max(len(row.slots) for row in rows)
     sizes = layout.sizes[0], layout.sizes[1] + arity, layout.sizes[2]
     table, slots, numbers = layout.arrays(branches.shapes, branches.noises, sizes, layout.width, blank.dtype)
@@ -84,7 +96,7 @@ def _scanned(layout: Layout, key: jax.Array, inputs: list[jax.Array], blank: jax
 
     @usual_promotion()
     def scan(key: jax.Array, inputs: list[jax.Array], reads_first: bool = False) -> jax.Array:
-        pool = jnp.asarray(numbers).at[table[: len(inputs), NUMBERS]].set(jnp.array(inputs, blank.dtype))
+        pool = _with_inputs(numbers, table, inputs)
 
         def step(state: jax.Array, entry: Any) -> tuple[jax.Array, None]:
             row, lines = entry
@@ -100,7 +112,7 @@ def _scanned(layout: Layout, key: jax.Array, inputs: list[jax.Array], blank: jax
 
     differentiable = jax.custom_jvp(lambda key, inputs: scan(key, inputs))
     differentiable.defjvp(derivative)
-    return differentiable(key, inputs)
+    return differentiable(key, inputs)[:, :n]
 
 
 def _key_words(key: Any) -> jax.Array:

@@ -13,6 +13,7 @@ from scm.engine.shapes import NUMBER, SLOT, Shape
 
 ZERO = -1  # the slot that always holds zeros
 _MOST_INLINE = 24
+_NORMAL_REACH = 10.0  # No drawn normal noise is as large.
 
 
 class Noise(IntEnum):
@@ -74,6 +75,7 @@ class Table:
     def __init__(self, fed: Mapping[Words, int], shared: Collection[Words]) -> None:
         self.rows: list[Row] = []
         self.fed, self._shared = fed, shared
+        self.bounds = {ZERO: 0.0}  # on the size of what some slots hold
         self._noises: dict[tuple[Words, Noise], int] = {}
 
     def node(self, head: Shape, values: Sequence[Value]) -> Row:
@@ -133,6 +135,9 @@ class Table:
                 slots = [ZERO] * shapes.AFFINE_TERMS
                 self.rows.append(Row(shapes.AFFINE, slots, numbers, noise=row.noise, address=row.address))
             row = replace(row, slots=[*row.slots, self._noises[key]], noise=Noise.SHARED, address=(len(row.slots), 0))
+        if row.shape is shapes.AFFINE and row.noise <= Noise.NORMAL and all(slot in self.bounds for slot in row.slots):
+            sizes = [1.0, *(max(self.bounds[slot], 1) for slot in row.slots), _NORMAL_REACH]
+            self.bounds[len(self.rows)] = sum(abs(float(number)) * size for number, size in zip(row.numbers, sizes))
         self.rows.append(row)
         return len(self.rows) - 1
 

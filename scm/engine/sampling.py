@@ -8,9 +8,10 @@ import numpy as np
 
 from scm import limits
 from scm.arguments import Words, checked_whole
+from scm.engine.batches import Line, Streams, aligned
 from scm.engine.diagnosis import diagnose
-from scm.engine.program import Streams
-from scm.engine.runner import Consumer, Fault, Line, Plan, aligned
+from scm.engine.runner import Fault, Plan, Taker
+from scm.engine.stores import ArmStore, Kept, Store
 from scm.equations.ranges import within
 from scm.equations.system import System
 from scm.equations.worlds import merged
@@ -39,8 +40,8 @@ def stored_type(systems: Sequence[Any], names: Sequence[str], dtype: np.dtype) -
 
 
 def stream(
-    plan: Plan, key: Words | Streams, start: int, stop: int, consumer: Callable[[], Consumer], feed: Sequence[Line] = ()
-) -> list[Consumer]:
+    plan: Plan, key: Words | Streams, start: int, stop: int, consumer: Callable[[], Taker], feed: Sequence[Line] = ()
+) -> list[Taker]:
     try:
         return plan.stream(key, start, stop, consumer, feed)
     except Fault as fault:
@@ -52,13 +53,21 @@ def drawn(plan: Plan, key: Words | Streams, n: int, feed: Sequence[Line] = ()) -
     """A line of `n` draws for each of the plan's variables."""
     limits.require_memory(len(plan.names) * n * plan.dtype.itemsize, f"a sample of {n:,} draws")
     lines = aligned((len(plan.names), n), plan.dtype, np.empty)
-    stream(plan, key, 0, n, lambda: functools.partial(stored, [lines], 0), feed)
+    stream(plan, key, 0, n, lambda: Store([lines], 0), feed)
     return lines
 
 
 def drawn_in_streams(plan: Plan, keys: np.ndarray, n: int) -> np.ndarray:
     """By variable, stream and draw. Only the first `n` draws of each stream are checked."""
     return drawn(plan, Streams(keys, n, plan.period), len(keys) * plan.period).reshape(-1, len(keys), plan.period)
+
+
+def kept_in_streams(plan: Plan, keys: np.ndarray, n: int) -> Any:
+    """The same, left where it is drawn."""
+    if not plan.is_on_cards:
+        return drawn_in_streams(plan, keys, n)
+    (kept,) = stream(plan, Streams(keys, n, plan.period), 0, len(keys) * plan.period, Kept)
+    return kept.joined(len(keys), plan.period)
 
 
 class Sampler:
@@ -97,22 +106,10 @@ class Sampler:
         for first in range(0, len(self._systems), self._merged):
             arms = slice(first, first + self._merged)
             plan, places = self._plan(self._systems[arms]) if first else self._first_plan
+            store: Callable[[], Store]
             if places.shape[1] == 1 and len(plan.names) == len(places):
-                store = functools.partial(stored, [array[:, first] for array in arrays.values()], start)
+                store = functools.partial(Store, [array[:, first] for array in arrays.values()], start)
             else:
-                store = functools.partial(_store_arms, [array[:, arms] for array in arrays.values()], places, start)
-            stream(plan, key, start, stop, lambda store=store: store)  # type: ignore[misc]
+                store = functools.partial(ArmStore, [array[:, arms] for array in arrays.values()], start, places)
+            stream(plan, key, start, stop, store)
         return {name: arrays[kind][lines] for name, (kind, lines) in self._places.items()}
-
-
-def _store_arms(arrays: list[np.ndarray], places: np.ndarray, first: int, start: int, values: np.ndarray) -> None:
-    for array, lines in zip(arrays, np.split(places, np.cumsum([len(array) for array in arrays]))):
-        array[..., start - first : start - first + values.shape[1]] = values[lines]
-
-
-def stored(arrays: list[np.ndarray], first: int, start: int, values: np.ndarray) -> None:
-    """Puts a batch's lines into these arrays in turn, which begin at the draw `first`."""
-    line, draws = 0, slice(start - first, start - first + values.shape[1])
-    for array in arrays:
-        array[:, draws] = values[line : line + len(array)]
-        line += len(array)

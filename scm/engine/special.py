@@ -91,10 +91,14 @@ def log1p(x: jax.Array) -> jax.Array:
     return _on_any(1 + x, log_near_one(1 + x, x))
 
 
-def normal_from_centre(centred: jax.Array, product: jax.Array) -> jax.Array:
-    """The standard normal's quantile of u, from 2u - 1 and 4u(1 - u), which must be at least e^-45."""
+def normal_from_centre(centred: jax.Array, product: jax.Array, is_staged: bool = True) -> jax.Array:
+    """The standard normal's quantile of u, from 2u - 1 and 4u(1 - u), which must be at least e^-45.
+
+    A CPU is quicker in two stages, and a card in one.
+    """
     numerator, denominator = _NORMAL[8 * product.dtype.itemsize]
-    r = lax.optimization_barrier(jnp.sqrt(3 - log_near_one(product, product - 1)) - math.sqrt(3))
+    r = jnp.sqrt(3 - log_near_one(product, product - 1)) - math.sqrt(3)
+    r = lax.optimization_barrier(r) if is_staged else r
     return centred * polynomial(r, numerator) / polynomial(r, denominator)
 
 
@@ -129,11 +133,11 @@ def _wave(x: jax.Array, phase: float, exact: Any) -> jax.Array:
 
 
 def sin(x: jax.Array) -> jax.Array:
-    return _wave(x, 0.0, jnp.sin)
+    return lax.platform_dependent(x, cpu=lambda x: _wave(x, 0.0, jnp.sin), default=jnp.sin)
 
 
 def cos(x: jax.Array) -> jax.Array:
-    return _wave(x, 0.5, jnp.cos)
+    return lax.platform_dependent(x, cpu=lambda x: _wave(x, 0.5, jnp.cos), default=jnp.cos)
 
 
 def _whole(divisor: jax.Array, like: jax.Array) -> jax.Array:

@@ -7,8 +7,9 @@ import numpy as np
 
 from scm import limits
 from scm.arguments import Words, stream_key
+from scm.engine.batches import Line
 from scm.engine.lowering import Feed
-from scm.engine.runner import Line, Plan
+from scm.engine.runner import Plan
 from scm.engine.sampling import drawn
 from scm.equations.expressions import Address
 from scm.equations.operations import IMPOSSIBLE

@@ -1,11 +1,17 @@
 """Running sums from which terms and their covariance follow, in constant memory."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+
+from scm.devices import usual_promotion
+from scm.engine.batches import Resident
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Moments:
     """
 
     def __init__(self, queries: Sequence[Sequence[Source]]) -> None:
-        self._sources = queries[0]
+        self._queries, self._sources = queries, queries[0]
         self._places = [
             (_picking([s.target for s in each]), _picking([s.condition for s in each])) for each in zip(*queries)
         ]
@@ -53,9 +59,8 @@ class Moments:
                 is_new = ~self._is_shifted[term] & ~np.isnan(means)
                 self._shifts[term, is_new] = (np.round(means) if source.is_integer else means)[is_new]
                 self._is_shifted[term] |= is_new
-            plain = y - self._shifts[term, :, None]
-            deviation = plain if c is None else plain * c
-            features += [c] * (c is not None) + ([deviation, deviation * plain] if source.power == 2 else [deviation])
+            own, deviation = _features(source.power, y - self._shifts[term, :, None], c)
+            features += own
             if not source.is_integer:
                 self._farthest[term] = np.max([self._farthest[term], deviation.max(1), -deviation.min(1)], axis=0)
         self._sums[:, 0, 0] += lines.shape[1]
@@ -64,6 +69,20 @@ class Moments:
             self._sums[:, 0, i] = self._sums[:, i, 0] = self._sums[:, 0, i] + np.einsum("qi->q", feature)
         for (i, first), (j, second) in combinations_with_replacement(enumerate(features, 1), 2):
             self._sums[:, i, j] = self._sums[:, j, i] = self._sums[:, i, j] + np.einsum("qi,qi->q", first, second)
+
+    def add_resident(self, batch: Resident, logs: Sequence[int], tops: np.ndarray) -> None:
+        """The same on a card, from which only the sums come back. `logs` are the lines that the weights come from."""
+        kinds, other = tuple(source.kind for source in self._sources), Moments(self._queries)
+        device = batch.lines[0].sharding if len(batch.lines[0].devices()) == 1 else None
+        window, *levels = jax.device_put([np.array([batch.window.start, batch.window.stop]), *tops], device)
+        weights, found = {at: (batch.lines[line], top) for at, (line, top) in enumerate(zip(logs, levels))}, []
+        for sources in self._queries:
+            conditions = [None if s.condition is None else weights[s.condition] for s in sources]
+            found.append(_summed(kinds, [batch.lines[s.target] for s in sources], conditions, window))
+        shifts, farthest, sums = np.split(np.array(jax.device_get(found)), [len(kinds), 2 * len(kinds)], 1)
+        other._is_shifted, other._shifts = ~np.isnan(shifts.T), np.where(np.isnan(shifts), 0, shifts).T
+        other._farthest, other._sums = farthest.T, sums.reshape(self._sums.shape)
+        self.merge(other)
 
     def merge(self, other: "Moments") -> None:
         self._shifts = np.where(self._is_shifted, self._shifts, other._shifts)
@@ -105,6 +124,38 @@ class Moments:
                 influence[term, [c, y]] = np.array([-mean, 1]) / weight
         influence = np.nan_to_num(influence, posinf=0, neginf=0)  # A term without hits must not spoil the others.
         return np.array(values), influence @ sums @ influence.T
+
+
+def weights_of(xp: Any, logs: Any) -> Any:
+    logs = xp.clip(logs, -300, 300)  # NumPy is slow where exp underflows.
+    return xp.exp(logs) * (logs > -300)
+
+
+def _features(power: int, plain: Any, c: Any) -> tuple[list[Any], Any]:
+    """A term's, and among them its weighted deviation."""
+    deviation = plain if c is None else plain * c
+    return [c] * (c is not None) + ([deviation, deviation * plain] if power == 2 else [deviation]), deviation
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@usual_promotion()
+def _summed(kinds: Sequence[tuple[bool, int, bool]], targets: Any, conditions: Any, window: Any) -> jax.Array:
+    """One query's shifts, farthest deviations and sums of products, in a row."""
+    places = jnp.arange(len(targets[0]))
+    is_inside = (window[0] <= places) & (places < window[1])
+    features, shifts, farthest = [is_inside * 1.0], [], []
+    for (_, power, is_integer), y, condition in zip(kinds, targets, conditions):
+        c = None if condition is None else jnp.where(is_inside, weights_of(jnp, condition[0] - condition[1]), 0)
+        shares = features[0] if c is None else c
+        mean = (jnp.where(is_inside, y, 0) * shares).sum() / shares.sum()
+        shifts.append(jnp.round(mean) if is_integer else mean)
+        own, deviation = _features(power, jnp.where(is_inside, y - jnp.nan_to_num(shifts[-1]), 0), c)
+        features += own
+        farthest.append(0.0 if is_integer else abs(deviation).max())
+    pairs = combinations_with_replacement(enumerate(features), 2)
+    sums = {(i, j): (first * second).sum() for (i, first), (j, second) in pairs}
+    square = [sums[min(i, j), max(i, j)] for i, j in product(range(len(features)), repeat=2)]
+    return jnp.array([*shifts, *farthest, *square])
 
 
 def _picking(places: Sequence[Any]) -> Any:

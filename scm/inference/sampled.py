@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from scm.arguments import Words, stream_key
+from scm.engine.batches import Resident
 from scm.engine.lowering import Feed
 from scm.engine.runner import Plan
 from scm.engine.sampling import stream
@@ -24,7 +25,7 @@ from scm.equations.worlds import merged
 from scm.errors import SCMError
 from scm.inference.conditioning import WEIGHT
 from scm.inference.groups import Group, Unseen
-from scm.inference.moments import Moments, Source, between_islands
+from scm.inference.moments import Moments, Source, between_islands, weights_of
 from scm.inference.weights import FLOAT
 from scm.tasks import on_cluster
 
@@ -55,7 +56,7 @@ class Run:
     """Each job is some terms in a system. `measured` gives a job's terms with their covariance."""
 
     def __init__(self, jobs: Sequence[tuple[System, Sequence[Term]]], n: int, seed: int) -> None:
-        self._seed, self.n = seed, 0
+        self._seed, self._wanted, self.n = seed, n, 0
         members: dict[tuple[int, Expr | None], tuple[System, list[Term]]] = {}
         for system, terms in jobs:
             for term in terms:
@@ -92,7 +93,9 @@ class Run:
                 [(g.system, g.about or f"arm {at}", names[at]) for at, g in enumerate(groups)]
             )
             self._lines = {group: dict(zip(own, found)) for group, own, found in zip(groups, names, places)}
-            self._plan = Plan(system, lines, FLOAT, Feed(is_coming=any(g.is_weighted for g in groups)))
+            self._plan = Plan(
+                system, lines, FLOAT, Feed(is_coming=any(g.is_weighted for g in groups)), reduced=self._wanted
+            )
 
     def _source(self, term: Term, group: Group, is_whole: bool) -> Source:
         lines = self._lines[group]
@@ -182,13 +185,17 @@ class _Tally:
         self.moments = [Moments(each) for each in batches]
         self._logs, self._tops = list(tops), np.array([*tops.values()])[:, None]
 
-    def __call__(self, start: int, values: np.ndarray) -> None:
+    def from_host(self, start: int, values: np.ndarray) -> None:
         lines = values.astype(np.float64, copy=False)
         with np.errstate(all="ignore"):
-            logs = np.clip(lines[self._logs] - self._tops, -300, 300)  # NumPy is slow where exp underflows.
-            weights = np.exp(logs) * (logs > -300)
+            weights = weights_of(np, lines[self._logs] - self._tops)
             for moments in self.moments:
                 moments.add(lines, weights)
+
+    def from_card(self, start: int, batch: Resident) -> None:
+        with np.errstate(all="ignore"):
+            for moments in self.moments:
+                moments.add_resident(batch, self._logs, self._tops[:, 0])
 
     def merge(self, other: "_Tally") -> None:
         with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scm.engine.runner import Line
+from scm.engine.batches import Line
 from scm.equations.operations import IMPOSSIBLE
 from scm.errors import SCMError
 from scm.inference.weights import Impossible, Weigher, effective

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from scm.arguments import stream_key
+from scm.engine.batches import Line
 from scm.engine.diagnosis import diagnose
 from scm.engine.lowering import Feed
-from scm.engine.runner import Line, Plan
+from scm.engine.runner import Plan
 from scm.engine.sampling import drawn
 from scm.equations.operations import IMPOSSIBLE
 from scm.errors import SCMError

@@ -13,13 +13,12 @@ import numpy as np
 import pandas as pd
 from jax.extend.core import jaxpr_as_fun
 
-from scm import devices
 from scm.arguments import stream_keys
 from scm.datasets import with_labels
 from scm.engine.program import CPU_OPTIONS
 from scm.engine.pure import Outputs
 from scm.engine.runner import Plan
-from scm.engine.sampling import drawn_in_streams
+from scm.engine.sampling import drawn_in_streams, kept_in_streams
 from scm.equations.system import System
 from scm.errors import SCMError, listing, unknown
 from scm.interventions import Arms
@@ -28,7 +27,7 @@ from scm.threads import in_threads
 from scm.tracing.kernels import structure
 
 FIELDS = ("estimate", "stderr", "low", "high")
-_BATCH_VALUES, _PROBES = 190_000, 3
+_BATCH_VALUES, _CARD_BATCH_VALUES, _PROBES = 190_000, 2**27, 3
 
 Estimator = Callable[[Any], Any]
 
@@ -77,21 +76,28 @@ def _compiled(program: _Program, is_cpu: bool) -> Callable[..., Any]:
 class Cell:
     """One system and one n. Replication r is its sample in stream r + 1."""
 
-    def __init__(self, system: System, names: tuple[str, ...], n: int, seed: int) -> None:
+    def __init__(self, system: System, names: tuple[str, ...], n: int, seed: int, repeats: int) -> None:
         self._source, self._n, self._seed = Source(Arms((system,)), names, np.dtype(float), None), n, seed
         self._system, self._outputs = system, Outputs(system, self._source.needed)
         self._plan = Plan(system, self._outputs.scalars, np.dtype(float), per_stream=n)
         self._not_jax: dict[Estimator, str] = {}
         self.program = functools.cache(self._traced)
-        self._device = devices.current()[0]
+        self._device = self._plan.devices[0]
         width = len(self._outputs.scalars) * self._plan.period
-        self.batch = max(1, (_BATCH_VALUES if self._device.platform == "cpu" else 256 * _BATCH_VALUES) // width)
+        self.batch, self.work = max(1, _BATCH_VALUES // width), self._plan.rows * n * repeats
+        if self._plan.is_on_cards:
+            self.batch = 1 << min((_CARD_BATCH_VALUES // width or 1).bit_length() - 1, repeats.bit_length())
 
     def lines(self, replications: range) -> np.ndarray:
         """By scalar, replication and draw, with some spare draws."""
-        return drawn_in_streams(
-            self._plan, stream_keys(self._seed, range(replications.start + 1, replications.stop + 1)), self._n
-        )
+        return drawn_in_streams(self._plan, self._keys(replications), self._n)
+
+    def _keys(self, replications: range) -> np.ndarray:
+        return stream_keys(self._seed, range(replications.start + 1, replications.stop + 1))
+
+    def _whole_batch(self, replications: range) -> Any:
+        """Their lines, left where they are drawn, and filled up with the last, so that one program serves all."""
+        return kept_in_streams(self._plan, self._keys(replications).take(range(self.batch), 0, mode="clip"), self._n)
 
     def columns(self, lines: np.ndarray) -> dict[str, np.ndarray]:
         """What an estimator sees of one replication, by component and draw."""
@@ -125,10 +131,9 @@ class Cell:
         traced = jax.make_jaxpr(jax.vmap(one, 1))(blank)
         return _compiled(_Program(structure(traced), traced), self._device.platform == "cpu")
 
-    def batched(self, program: Callable[..., Any], lines: np.ndarray) -> np.ndarray:
-        full = lines if lines.shape[1] == self.batch else lines.take(range(self.batch), 1, mode="clip")
+    def _batched(self, program: Callable[..., Any], batch: Any) -> np.ndarray:
         with jax.enable_x64(True), jax.default_device(self._device):
-            return np.asarray(program(full)[0])[: lines.shape[1]]
+            return np.asarray(program(batch)[0])
 
     def way(self, estimator: Estimator, batched: bool | None) -> str:
         """As "batch", "frame" or "arrays". A function of a DataFrame is batched only if that changes nothing."""
@@ -156,9 +161,8 @@ class Cell:
             return under_jax
         if schema.indicators or any(self._system.equation(name, True).states for name in self._source.names):
             return "frame"  # pandas skips NaN and shows labels, and JAX does neither.
-        found = np.concatenate(
-            [self.batched(program, lines[:, at : at + self.batch]) for at in range(0, _PROBES, self.batch)]
-        )
+        batches = [self._whole_batch(range(_PROBES)[at : at + self.batch]) for at in range(0, _PROBES, self.batch)]
+        found = np.concatenate([self._batched(program, batch) for batch in batches])[:_PROBES]
         return "batch" if np.allclose(found, plain, rtol=1e-10, atol=0, equal_nan=True) else "frame"
 
     def one_by_one(
@@ -184,10 +188,11 @@ class Cell:
         size = self.batch if is_batched else min(self.batch, 64)
 
         def work(first: int) -> None:
-            lines = self.lines(part := replications[first : first + size])
+            part = replications[first : first + size]
+            batch, lines = self._whole_batch(part) if programs else None, None if is_batched else self.lines(part)
             for at, (estimator, way) in enumerate(estimators):
-                if at in programs:
-                    found[at, first : first + size] = self.batched(programs[at], lines)
+                if lines is None or at in programs:
+                    found[at, first : first + size] = self._batched(programs[at], batch)[: len(part)]
                     continue
                 found[at, first : first + size], failed = self.one_by_one(estimator, getattr(self, way), lines)
                 if failed:
@@ -199,5 +204,9 @@ class Cell:
             advance(len(part))
 
         # A user's Python code need not be safe for threads.
-        in_threads(work, range(0, len(replications), size), len(replications) if is_batched else 1)
+        in_threads(
+            work,
+            range(0, len(replications), size),
+            len(replications) if is_batched and not self._plan.is_on_cards else 1,
+        )
         return found, errors

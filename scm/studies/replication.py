@@ -1,5 +1,6 @@
 """Many independent data sets, each given to some estimators."""
 
+import functools
 import itertools
 import math
 import numbers
@@ -132,5 +133,10 @@ class _Work:
     ) -> tuple[np.ndarray, dict[int, str]]:
         arm, at, replications = job
         with devices.using(self.device), jax.enable_x64(True):
-            cell = Cell(self.systems[arm], self.names, self.sizes[at], self.seed)
-            return cell.run([(each, cell.way(each, self.batched)) for each in self.estimators], replications, advance)
+            make = functools.partial(Cell, self.systems[arm], self.names, self.sizes[at], self.seed, len(replications))
+            cell = make()
+            ways = [cell.way(each, self.batched) for each in self.estimators]
+            if set(ways) == {"batch"} and (best := devices.current(cell.work)) != devices.current():
+                with devices.using(best):
+                    cell = make()
+            return cell.run(list(zip(self.estimators, ways)), replications, advance)

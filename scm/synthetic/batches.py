@@ -28,7 +28,7 @@ from scm.synthetic.noises import Noise
 from scm.threads import in_threads
 
 _TRIAL_UNITS, _DRAWS_PER_TRIAL_UNIT = 256, 64
-_CHUNK_VALUES = 2**18
+_CHUNK_VALUES, _CARD_CHUNK_VALUES = 2**18, 2**22
 _FUSED_COUNTS = 0, 2, 6
 _FUSED_PARENTS = _FUSED_COUNTS[-1]
 
@@ -56,7 +56,8 @@ class Batch:
         noises = System({name: Equation(self.noise.at(name)) for name in names})
         plan, keys = Plan(noises, names, np.dtype(float), per_stream=n), stream_keys(seed, range(1, count + 1))
         data = np.empty((count, self.recipe.size, n))
-        self._step = step = min(count, max(1, _CHUNK_VALUES // (len(names) * max(n, 256))))
+        values = _CARD_CHUNK_VALUES if plan.is_on_cards else _CHUNK_VALUES
+        self._step = step = min(count, max(1, values // (len(names) * max(n, 256))))
 
         def fill(first: int) -> None:
             part = slice(first, first + step)
@@ -152,10 +153,10 @@ class Networks(Batch):
 
 @functools.cache
 def _network_program(is_cpu: bool) -> Any:
-    return jax.jit(_networks, compiler_options=CPU_OPTIONS if is_cpu else {})
+    return jax.jit(functools.partial(_networks, is_cpu), compiler_options=CPU_OPTIONS if is_cpu else {})
 
 
-def _networks(trial: Any, noises: Any, *tables: Any) -> Any:
+def _networks(is_cpu: bool, trial: Any, noises: Any, *tables: Any) -> Any:
     """Each model's values, and each place's centre and spread. A branch for each count of parents keeps it one loop."""
     trials, width = trial.shape[1], tables[1].shape[2]
 
@@ -180,7 +181,8 @@ def _networks(trial: Any, noises: Any, *tables: Any) -> Any:
         values, scales = lax.scan(step, jnp.hstack([trial, noises[:, row[0]]]), row[1:])
         return values[:, trials:], scales
 
-    return lax.map(model, (jnp.arange(noises.shape[1]), *tables))
+    rows = jnp.arange(noises.shape[1]), *tables
+    return lax.map(model, rows) if is_cpu else jax.vmap(model)(rows)
 
 
 BATCHES = {"linear": Linear, "mlp": Networks}
