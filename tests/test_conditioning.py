@@ -92,6 +92,31 @@ def test_closed_forms(model, text, truth):
     assert_near(scm.parse(model).query(text, seed=0), truth)
 
 
+# Far out, each noise explains an outlier in proportion to its own tail: for Cauchy noise, to its scale.
+OUTLIERS = [
+    ("Y = X + Cauchy(0, 3)", "Y=3e4", 1 / 4),
+    ("Y = X + Cauchy(0, 1) + Cauchy(0, 1)", "Y=3e4", 1 / 3),
+    slow("Y = X + Cauchy(0, 1)", "3e4 < Y < 30001", 1 / 2),
+    slow("Y = floor(X + Cauchy(0, 1))", "Y=3e4", 1 / 2),
+    ("Y = abs(X) + Cauchy(0, 1)", "Y=3e4", 1 / 3),
+    slow("Y = X + Cauchy(0, 1) if Bernoulli(0.5) else X + Cauchy(0, 2)", "Y=3e4", 2 / 5),
+    slow("Y = X + 1000 * Bernoulli(0.5) + Normal(0, 20) + Cauchy(0, 1)", "Y=3e6", 1 / 2),
+    slow("Y = X + Cauchy(0, 1); W = X + Cauchy(0, 1); V = X + Cauchy(0, 1)", "V=0, W=3e4, Y=3e4", 1 / 2),
+    slow("Y = X + Pareto(1, 1)", "Y=3e6", 1 / (1 + np.pi)),
+]
+
+
+@pytest.mark.parametrize(("equations", "evidence", "truth"), OUTLIERS)
+def test_every_heavy_tail_has_its_share_of_an_outlier(equations, evidence, truth):
+    assert_near(scm.parse(f"X ~ Cauchy(0, 1); {equations}").query(f"P(X > 1e4 | {evidence})", 10**5, 0), truth)
+
+
+def test_outliers_in_a_table_are_shared_between_like_noises():
+    y, n = np.array([5, 300, 3e4]), 2000
+    x = scm.parse("X ~ LogNormal(0, 2); Y = X + LogNormal(0, 2)").counterfactual({"Y": y}, n=n, seed=0).X.values
+    assert np.abs((x > y[:, None] / 2).mean(1) - 0.5).max() < 4.5 * 0.5 / n**0.5
+
+
 def test_python_code_and_other_distributions_are_solved_numerically():
     import jax.numpy as jnp
 

@@ -33,7 +33,7 @@ class Abduction:
         self, system: System, constraints: Sequence[Constraint], names: Sequence[str], columns: int = 0
     ) -> None:
         self._system, self._constraints, self._names, self._columns = system, constraints, list(names), columns
-        self.found = conditioned(system, constraints, names)
+        self.found = conditioned(system, constraints, names, is_sampled=True)
         self._addresses = self.found.addresses()
         self._is_weighted = bool(self._addresses)
         self._may_be_exact = True

@@ -12,7 +12,7 @@ from scm.equations.queries import Term
 from scm.equations.system import System
 from scm.errors import SCMError
 from scm.inference.abduction import Abduction
-from scm.inference.conditioning import WEIGHT, Conditioned, conditioned, is_possible
+from scm.inference.conditioning import WEIGHT, conditioned, is_possible
 from scm.inference.constraints import constraints_of, tolerant
 from scm.inference.tempering import ISLANDS, Collapsed, Population
 from scm.inference.weights import Impossible, Weigher, generator
@@ -46,7 +46,7 @@ class Group:
         self.is_weighted = bool(self._constraints)
         if self.is_weighted:
             # Checking an inequality is far cheaper than solving it, unless it seldom holds.
-            self._weigh(conditioned(self._plain, self._constraints, self.targets.values(), solves_bounds=False))
+            self._weigh(solves_bounds=False)
         else:
             self._settle(self._plain)
 
@@ -54,7 +54,9 @@ class Group:
     def is_streamed(self) -> bool:
         return self.islands is None and self.problem is None
 
-    def _weigh(self, found: Conditioned) -> None:
+    def _weigh(self, solves_bounds: bool) -> None:
+        names = self.targets.values()
+        found = conditioned(self._plain, self._constraints, names, solves_bounds=solves_bounds, is_sampled=True)
         self._found, self.lines = found, {target: f"\0masked {name}" for target, name in self.targets.items()}
         masked = {
             self.lines[target]: Equation(formula("if", is_possible(Var(WEIGHT)), Var(name), 0), about="the query")
@@ -72,7 +74,7 @@ class Group:
         """Tries the weights on a few draws. Returns whether the group is to be streamed as it stood."""
         system, share = self.system, self._share()
         if share < _COMMON and any(constraint.high for constraint in self._constraints):
-            self._weigh(conditioned(self._plain, self._constraints, self.targets.values()))
+            self._weigh(solves_bounds=True)
             share = self._share()
         if WEIGHT not in self.noisy and not share:
             self.problem = Unseen(f"the evidence {self.about} is impossible")

@@ -14,7 +14,7 @@ from scm.equations.evaluation import folded, less, total
 from scm.equations.evaluation import formula as f
 from scm.equations.expressions import Const, Expr, Law, Lookup, Op, Var, entries_of, lookup, walk
 from scm.equations.ranges import range_of, within
-from scm.inference import monotone, roots
+from scm.inference import monotone, rivals, roots
 from scm.inference.constraints import FALSE, HIGHEST, LOWEST, TINY, TRUE, Constraint, equality
 from scm.inference.terms import Terms
 from scm.inference.workspace import Pin, Workspace, bounds_of
@@ -54,10 +54,12 @@ def requiring(event: Expr) -> Expr:
     return f("if", event, 0.0, -math.inf)
 
 
-def solve(space: Workspace, constraint: Constraint, keeps_finite: bool) -> tuple[list[Expr], bool]:
+def solve(
+    space: Workspace, constraint: Constraint, keeps_finite: bool, contests: list[rivals.Contest] | None = None
+) -> tuple[list[Expr], bool]:
     """Pins draws in `space`. Returns the log weights, and whether the value of a continuous variable went unsolved.
 
-    With `keeps_finite`, it leaves alone the draws that a sum over their values handles better.
+    With `keeps_finite`, it leaves alone the draws that a sum over their values handles better. It adds to `contests`.
     """
     expr, goal = constraint.expr, Goal(constraint.low, constraint.high)
     needs_density = goal.high is None and bool(space.noise(expr).smooth)
@@ -65,10 +67,27 @@ def solve(space: Workspace, constraint: Constraint, keeps_finite: bool) -> tuple
     for is_numerical in (False, True)[: 1 + needs_density]:
         found = _Solver(space, keeps_finite, is_numerical).solution(expr, goal)
         if found and (found.dense == FALSE or found.atom is not None):
+            if contests is not None:
+                contests.append(rivals.contest(space, constraint, found.pins))
             space.apply(found.pins)
             is_outweighed = FALSE if FALSE in (found.dense, found.atom) else f("and", found.dense, found.atom)  # type: ignore[arg-type]
             return [*found.log_weights, requiring(f("not", is_outweighed))], tests_a_value and not found.pins
     return [requiring(constraint.event(space.ranges))], needs_density
+
+
+def inverse(space: Workspace, constraint: Constraint, name: str) -> tuple[Expr, Expr] | None:
+    """The ends between which the free draw `name` meets the constraint. Nothing is pinned."""
+    bit = space.bit(space.free[name])
+    for is_numerical in False, True:
+        found = _Solver(space, False, is_numerical).solution(
+            constraint.expr, Goal(constraint.low, constraint.high, ~bit)
+        )
+        if pins := [pin for pin in (found.pins if found else ()) if pin.name == name]:
+            low, high = pins[0].low, pins[0].high or pins[0].low
+            for pin in pins[1:]:
+                low, high = f("if", pin.when, pin.low, low), f("if", pin.when, pin.high or pin.low, high)
+            return None if space.noise(low, high).any & bit else (low, high)
+    return None
 
 
 class _Solver:
@@ -261,7 +280,7 @@ class _Solver:
         space = self._space
         (test, flat), (other_test, other) = sorted(cases, key=lambda case: bool(space.noise(case[1]).smooth))
         is_censored = not space.noise(flat).any
-        pick = self._may_equal(flat, goal.low) if is_censored else space.coin()
+        pick = self._may_equal(flat, goal.low) if is_censored else space.auxiliary("Bernoulli", Const(0.5))
         if pick is None:
             return None
         pick = space.named(pick)

@@ -63,8 +63,9 @@ class Workspace:
     def is_shared(self, draw: Draw) -> bool:
         return len(self._draws[draw.address]) > 1
 
-    def coin(self) -> Expr:
-        return self.new(Draw(FAMILIES["Bernoulli"], (Const(0.5),), "\0branch", str(len(self.equations))))
+    def auxiliary(self, family: str, *args: Expr) -> Expr:
+        """A draw of the method's own, which no equation of the model has."""
+        return self.new(Draw(FAMILIES[family], args, "\0branch", str(len(self.equations))))
 
     def bit(self, draw: Draw) -> int:
         return self._bits.setdefault(draw.address, 1 << len(self._bits))
