@@ -75,6 +75,18 @@ def test_array_expressions_equal_jax(text, function):
     assert_same_draws(scm.parse(str(model)), model)
 
 
+@pytest.mark.parametrize("base", ["M", "[[1, 2, 3], [4, 5, 6], [7, 8, 9]]"])
+def test_a_subscript_after_a_slice_runs_along_the_same_axis(base):
+    matrix = np.arange(1, 10).reshape(3, 3)
+    head = f"param M = {matrix.tolist()}; K = 1; Y = "
+    cases = {"[1:][0]": matrix[1], "[:2][K]": matrix[1], "[1:][:1]": matrix[1:2], "[:, K][1:][0]": 5, "[K][1:]": [5, 6]}
+    for subscripts, wanted in cases.items():
+        np.testing.assert_array_equal(scm.parse(head + base + subscripts).sample(1, seed=0).Y[0], wanted)
+    for subscripts in "[[2, 0, 1]]", "[[2, 0, 1]][0]":
+        with pytest.raises(scm.SCMError, match="only single entries"):
+            scm.parse(head + base + subscripts)
+
+
 def test_a_categorical_takes_a_vector_of_logits():
     model = scm.parse(f"param W = {W.tolist()}; V = [1, 2, 3]; C ~ Categorical(logits=W @ V / 4)")
     assert model.query("P(C)").value.values == pytest.approx(special.softmax(W @ [1, 2, 3] / 4))

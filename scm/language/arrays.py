@@ -18,6 +18,7 @@ from scm.equations.vectors import MATRICES, boxed, multivariate_normal
 from scm.errors import listing
 from scm.language import distributions, tables
 from scm.language.syntax import Node
+from scm.language.trees import along, joined, leaf, listed, one, require_small, with_noise
 
 if TYPE_CHECKING:
     from scm.language.resolver import Resolver
@@ -38,11 +39,11 @@ class Expander:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver, self._scope, self._terms = resolver, resolver.scope, 0
-        self._made_nodes = 0
+        self._made_nodes, self._keeps_axis = 0, dict[int, bool]()
 
     def expanded(self, node: Node) -> np.ndarray:
         if node.kind in _PLAIN:
-            return _one(node)
+            return one(node)
         if node.kind == "name":
             return self._named(node, node.value)
         if node.kind == "list" and node.children:
@@ -54,7 +55,7 @@ class Expander:
         if node.kind == "product" and "@" in node.value:
             return self._product(node)
         if node.kind in ("dict", "tuple", "slice", "world", "conditions", "list"):
-            return _one(node)  # The resolver explains these.
+            return one(node)  # The resolver explains these.
         return self._each(node, [self.expanded(child) for child in node.children])
 
     def _named(self, node: Node, name: str) -> np.ndarray:
@@ -66,7 +67,7 @@ class Expander:
         """The node over these children, entry by entry."""
         shape = self._broadcast(node, parts)
         if not shape:
-            return _one(node._replace(children=tuple([part.item() for part in parts])))
+            return one(node._replace(children=tuple([part.item() for part in parts])))
         self._require_small(node, math.prod(shape) * len(parts))
         columns = [np.broadcast_to(part, shape).ravel().tolist() for part in parts]
         return boxed([node._replace(children=children) for children in zip(*columns)], shape)
@@ -98,12 +99,11 @@ class Expander:
     # Subscripts
 
     def _subscript(self, node: Node) -> np.ndarray:
-        base, indices = tables.parts(node)
+        base, indices = self._parts(node)
         if not indices or any(index.kind == "conditions" for index in indices):
-            return _one(node)
-        if base.kind == "dict" or (base.kind == "list" and all(index.kind != "slice" for index in indices)):
-            table = self._table(base, len(indices), self.expanded)
-            return self._each(node, [table, *map(self.expanded, indices)])
+            return one(node)
+        if _is_table(base, indices):
+            return self._looked_up(node, base, indices, self.expanded)
         if base.kind == "name" and self._scope.is_timed(base.value):
             array = self._named(base, f"{base.value}[{self._step(base, indices.pop(0))}]")
         elif base.kind == "name" and f"{base.value}[{indices[0].value}]" in self._scope.equations:
@@ -115,6 +115,33 @@ class Expander:
                 self._resolver.at(base, reference, array.item().value, self._scope)  # An unknown name says so.
             raise self._resolver.fail(node, f"this has {array.ndim} dimensions, but got {len(indices)} more subscripts")
         return self._picked(node, array, indices)
+
+    def _parts(self, node: Node) -> tuple[Node, list[Node]]:
+        """W[i][j] is W[i, j], unless i is a slice or a vector, whose axis j then runs along."""
+        indices: list[Node] = []
+        while node.kind == "subscript" and not (indices and any(map(self._is_many, node.children[1:]))):
+            node, indices = node.children[0], [*node.children[1:], *indices]
+        return node, indices
+
+    def _is_many(self, index: Node) -> bool:
+        if id(index) not in self._keeps_axis:
+            terms = self._terms  # A look must not use up noise addresses.
+            self._keeps_axis[id(index)] = index.kind == "slice" or self.expanded(index).ndim > 0
+            self._terms = terms
+        return self._keeps_axis[id(index)]
+
+    def _looked_up(
+        self, node: Node, base: Node, indices: Sequence[Node], entry: Callable[[Node], np.ndarray]
+    ) -> np.ndarray:
+        return self._chosen(node, self._table(base, len(indices), entry), indices)
+
+    def _chosen(self, node: Node, table: np.ndarray, indices: Sequence[Node]) -> np.ndarray:
+        chosen = [*map(self.expanded, indices)]
+        if table.ndim and any(each.ndim for each in chosen):
+            raise self._resolver.fail(
+                node, "a vector of indices can pick only single entries. To choose by component, write a if c else b"
+            )
+        return self._each(node, [table, *chosen])
 
     def _step(self, base: Node, index: Node) -> str:
         parts = [child.value for child in index.children]
@@ -141,11 +168,8 @@ class Expander:
                     raise self._resolver.fail(index, f"expected an index from 0 to {size - 1}, but got {index.value}")
                 array = np.asarray(array.take([self._whole(index)], axis).squeeze(axis))
             else:  # The index varies between units, so the array is a table.
-                table = _along(np.moveaxis(array, axis, -1), lambda entries: _listed(node, entries))
-                chosen = self.expanded(index)
-                if chosen.ndim and table.ndim:
-                    raise self._resolver.fail(index, "a vector of indices can pick only from a vector")
-                array = self._each(node._replace(kind="subscript"), [table, chosen])
+                table = along(np.moveaxis(array, axis, -1), lambda entries: listed(node, entries))
+                array = self._chosen(node, table, [index])
         return array
 
     def _whole(self, node: Node) -> int:
@@ -158,14 +182,14 @@ class Expander:
             return entry(node)
         if node.kind not in ("list", "dict") or not node.children:
             value = entry(node)
-            return _along(value, lambda entries: _listed(node, entries)) if value.ndim else value
+            return along(value, lambda entries: listed(node, entries)) if value.ndim else value
         if node.kind == "list":
             return self._each(node, [self._table(child, axes - 1, entry) for child in node.children])
         pairs = []
         for pair in node.children:
             key, below = pair.children
             inner = self._table(below, axes - (len(key.children) if key.kind == "tuple" else 1), entry)
-            pairs.append(self._each(pair, [_one(key), inner]))
+            pairs.append(self._each(pair, [one(key), inner]))
         return self._each(node, pairs)
 
     # Products
@@ -184,9 +208,7 @@ class Expander:
         if not left.ndim or not right.ndim or left.shape[-1] != right.shape[0]:
             raise self._resolver.fail(node, f"@ cannot multiply the shapes {left.shape} and {right.shape}")
         products = self._binary(node, "*", left[..., None, :] if right.ndim > 1 else left, right.T)
-        return _along(
-            products, lambda terms: _joined(node, "sum", [t for t in terms if not _is_nought(t)] or terms[:1])
-        )
+        return along(products, lambda terms: joined(node, "sum", [t for t in terms if not _is_nought(t)] or terms[:1]))
 
     # Calls
 
@@ -202,7 +224,7 @@ class Expander:
         if not name[0].isupper():
             return calls
         terms = components(self._term(keyed), calls.shape)
-        return boxed([_with_noise(call, term) for call, term in zip(calls.flat, terms)], calls.shape)
+        return boxed([with_noise(call, term) for call, term in zip(calls.flat, terms)], calls.shape)
 
     def _term(self, keyed: Sequence[Node]) -> str:
         self._terms += not keyed
@@ -217,12 +239,10 @@ class Expander:
         if node.kind == "if":
             then, condition, otherwise = node.children
             return self._each(node, [self._weights(then), self.expanded(condition), self._weights(otherwise)])
-        if node.kind == "subscript" and (parts := tables.parts(node))[0].kind in ("list", "dict"):
-            return self._each(
-                node, [self._table(parts[0], len(parts[1]), self._weights), *map(self.expanded, parts[1])]
-            )
+        if node.kind == "subscript" and _is_table(*(parts := self._parts(node))):
+            return self._looked_up(node, *parts, self._weights)
         value = self.expanded(node)
-        return _along(value, lambda entries: _listed(node, entries)) if value.ndim else value
+        return along(value, lambda entries: listed(node, entries)) if value.ndim else value
 
     def _made(self, node: Node) -> np.ndarray:
         counts, make = _MAKERS[node.value]
@@ -232,7 +252,7 @@ class Expander:
             example = "linspace(0, 1, 5)" if node.value == "linspace" else f"{node.value}(5)"
             raise self._resolver.fail(node, f"{node.value} takes numbers that are written out, as in {example}")
         self._require_small(node, (array := self._resolver.at(node, make, *args)).size)
-        return boxed([_leaf(node, "number", value) for value in array.ravel().tolist()], array.shape)
+        return boxed([leaf(node, "number", value) for value in array.ravel().tolist()], array.shape)
 
     def _of_array(self, node: Node) -> np.ndarray:
         if node.value == "MultivariateNormal":
@@ -243,21 +263,19 @@ class Expander:
             )
         entries = array.ravel().tolist()
         if node.value in ("min", "max"):
-            return _one(node._replace(children=tuple(entries)) if entries[1:] else entries[0])
+            return one(node._replace(children=tuple(entries)) if entries[1:] else entries[0])
         if node.value == "softmax":  # 1 / sum(exp(x - own)), which cannot overflow into NaN
-            gaps = self._each(_leaf(node, "sum", ("-",)), [array[..., None, :], array[..., None]])
-            totals = _along(self._each(_leaf(node, "call", "exp"), [gaps]), lambda terms: _joined(node, "sum", terms))
-            return self._binary(node, "/", _one(_leaf(node, "number", 1)), totals)
-        joined = _one(_joined(node, "product" if node.value == "prod" else "sum", entries))
-        return (
-            self._binary(node, "/", joined, _one(_leaf(node, "number", array.size))) if node.value == "mean" else joined
-        )
+            gaps = self._each(leaf(node, "sum", ("-",)), [array[..., None, :], array[..., None]])
+            totals = along(self._each(leaf(node, "call", "exp"), [gaps]), lambda terms: joined(node, "sum", terms))
+            return self._binary(node, "/", one(leaf(node, "number", 1)), totals)
+        whole = one(joined(node, "product" if node.value == "prod" else "sum", entries))
+        return self._binary(node, "/", whole, one(leaf(node, "number", array.size))) if node.value == "mean" else whole
 
     def _multivariate_normal(self, node: Node) -> np.ndarray:
         resolver = self._resolver
         given = distributions.bind(resolver, node, dict.fromkeys(["loc", *MATRICES], 0))
         values = {name: self.expanded(argument) for name, argument in given.items()}
-        loc = values.pop("loc", _one(_leaf(node, "number", 0)))
+        loc = values.pop("loc", one(leaf(node, "number", 0)))
         if (
             len(values) != 1
             or (matrix := next(iter(values.values()))).ndim != 2
@@ -268,30 +286,11 @@ class Expander:
             )
         require_small(resolver, [*loc.flat, *matrix.flat])
         term = self._term([child for child in node.children if child.kind == "keyword" and child.value == "noise"])
-        noise = [_with_noise(_leaf(node, "call", "Normal"), each) for each in components(term, matrix.shape[:1])]
+        noise = [with_noise(leaf(node, "call", "Normal"), each) for each in components(term, matrix.shape[:1])]
         means, normals = ([*map(resolver.number, nodes)] for nodes in (np.broadcast_to(loc, len(noise)), noise))
         entries = boxed([*map(resolver.number, matrix.flat)], matrix.shape)
         exprs = resolver.at(node, multivariate_normal, means, next(iter(values)), entries, normals)
-        return boxed([_leaf(node, "value", expr) for expr in exprs])
-
-
-def require_small(resolver: Resolver, nodes: Sequence[Node]) -> None:
-    """Trees share their parts, as those of sum(V) * V do, so they can be far larger than their text."""
-    measured: dict[int, tuple[int, int]] = {}
-    stack = [*nodes]
-    while stack:
-        if pending := [child for child in stack[-1].children if id(child) not in measured]:
-            stack += pending
-            continue
-        sizes, depths = zip((0, 0), *(measured[id(child)] for child in stack[-1].children))
-        measured[id(stack.pop())] = 1 + sum(sizes), 1 + max(depths)
-    sizes, depths = zip(*(measured[id(node)] for node in nodes))
-    if sum(sizes) > 4 * limits.EQUATION_NODES or max(depths) > limits.NESTING:
-        raise resolver.fail(
-            nodes[0],
-            f"an equation may nest {limits.NESTING} deep and hold {limits.EQUATION_NODES:,} terms over all its "
-            "components. Give its parts to latent variables",
-        )
+        return boxed([leaf(node, "value", expr) for expr in exprs])
 
 
 def may_hold_arrays(node: Node, scope: Scope, is_table: bool = False) -> bool:
@@ -317,35 +316,10 @@ def may_hold_arrays(node: Node, scope: Scope, is_table: bool = False) -> bool:
     return any(may_hold_arrays(child, scope, is_table) for child in node.children)
 
 
-def _one(node: Node) -> np.ndarray:
-    array = np.empty((), object)
-    array[()] = node
-    return array
-
-
-def _along(array: np.ndarray, join: Callable[[list[Node]], Node]) -> np.ndarray:
-    """With the last axis joined into one node."""
-    return boxed([join(row) for row in array.reshape(-1, array.shape[-1]).tolist()], array.shape[:-1])
-
-
-def _leaf(at: Node, kind: str, value: Any) -> Node:
-    return Node(kind, value, (), at.line, at.column)
-
-
-def _listed(at: Node, entries: Sequence[Node]) -> Node:
-    return _leaf(at, "list", None)._replace(children=tuple(entries))
-
-
-def _joined(at: Node, kind: str, parts: Sequence[Node]) -> Node:
-    signs = ("+" if kind == "sum" else "*",) * (len(parts) - 1)
-    return _leaf(at, kind, signs)._replace(children=tuple(parts)) if signs else parts[0]
+def _is_table(base: Node, indices: Sequence[Node]) -> bool:
+    return base.kind == "dict" or (base.kind == "list" and all(index.kind != "slice" for index in indices))
 
 
 def _is_nought(product: Node) -> bool:
     """A weight that is written as 0 makes no edge."""
     return any(factor.kind == "number" and factor.value == 0 for factor in product.children)
-
-
-def _with_noise(call: Node, term: str) -> Node:
-    keyword = _leaf(call, "keyword", "noise")._replace(children=(_leaf(call, "label", term),))
-    return call._replace(children=(*call.children, keyword))

@@ -13,7 +13,7 @@ from scm.equations.expressions import Const, Expr, Lookup, Op, lookup, negated, 
 from scm.equations.labels import States
 from scm.equations.operations import FUNCTIONS
 from scm.errors import SCMError, error_at, listing
-from scm.language import arrays, distributions, tables
+from scm.language import arrays, distributions, tables, trees
 from scm.language.syntax import Node
 
 COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
@@ -45,7 +45,7 @@ class Resolver:
         if not arrays.may_hold_arrays(node, self.scope):
             return node
         nodes = arrays.Expander(self).expanded(node)
-        arrays.require_small(self, nodes.ravel().tolist())
+        trees.require_small(self, nodes.ravel().tolist())
         return nodes if nodes.ndim else nodes.item()
 
     def labels_of(self, node: Node) -> States | None:
