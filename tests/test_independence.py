@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,23 @@ def test_each_test_holds_its_level_and_has_power(test):
     for level in 0.01, 0.05, 0.5:
         assert abs(np.mean(p[:, 0] < level) - level) < 3.5 * (level * (1 - level) / repeats) ** 0.5
     assert (np.mean(p[:, 1:] < 0.05, 0) > 0.3).all()
+
+
+def test_the_mixed_test_is_not_misled_by_rare_labels():
+    random, pairs = np.random.default_rng(0), [(f"X{a}", f"X{b}", "Z") for a in range(40) for b in range(a)]
+    data = {f"X{at}": random.choice(4, 2000, p=[0.03, 0.7, 0.2, 0.07]) for at in range(40)}
+    data |= {"Z": random.normal(size=2000), "copy": np.where(random.random(2000) < 0.2, data["X0"], data["X1"])}
+    assert np.mean(p_values(data, pairs) < 0.01) < 0.01 + 3.5 * (0.01 / len(pairs)) ** 0.5
+    assert p_values(data, [("X0", "copy", "Z")]) < 1e-6
+
+
+@pytest.mark.parametrize("test", ["mixed", "nonlinear"])
+def test_a_p_value_does_not_depend_on_the_other_tests_of_its_batch(test):
+    data = dataset(6, 300, 0, mechanism="mixed").pooled()
+    statements = [(x, y, rest[:size]) for x, y, *rest in [*permutations(data)][::37] for size in (0, 1, 2)]
+    everything = ("X1", "X2", ["X3", "X4", "X5", "X6"])  # so that each call reads the same columns
+    alone = [p_values(data, [statement, everything], test=test)[0] for statement in statements[::4]]
+    assert p_values(data, statements, test=test)[::4] == pytest.approx(alone, rel=1e-6)
 
 
 def test_the_nonlinear_test_sees_what_correlation_misses():

@@ -52,7 +52,7 @@ class ArrayTest(Test):
     def statistics(self, batch: np.ndarray, shapes: np.ndarray | None, cost: Callable[..., int]) -> np.ndarray:
         """The kernel's two results. `shapes` has a line for each size that it must know, and `cost` takes those."""
         found, jobs = np.empty((2, batch.shape[1])), []
-        for shape, places in _groups(shapes):
+        for shape, places in [((), None)] if shapes is None else groups(shapes):
             step = max(1, (self.work if self._device is None else _DEVICE_WORK) // cost(*shape))
             count = batch.shape[1] if places is None else len(places)
             cuts = [slice(at, at + step) for at in range(0, count, step)]
@@ -84,11 +84,9 @@ def _compiled(kernel: Kernel) -> Kernel:
     return jax.jit(functools.partial(kernel, jax.numpy), static_argnums=0)
 
 
-def _groups(shapes: np.ndarray | None) -> Iterator[tuple[tuple[int, ...], np.ndarray | None]]:
-    if shapes is None:
-        yield (), None
-        return
-    order = np.lexsort(shapes)
+def groups(shapes: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    """Each distinct column, with its places."""
+    order = np.lexsort(shapes) if len(shapes) else np.arange(shapes.shape[1])
     for places in np.split(order, np.flatnonzero(np.diff(shapes[:, order]).any(0)) + 1):
         yield tuple(shapes[:, places[0]].tolist()), places
 
