@@ -1,6 +1,6 @@
 """The rules that complete an equivalence class: Meek's (1995) for DAGs, and Zhang's (2008) where there are latents."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import combinations
 
 from scm.graph.reachability import reach, shortest
@@ -96,7 +96,10 @@ def apply_ancestral_rules(marks: Marks, is_collider: IsCollider, has_selection: 
         into = marks.parents(c)
         is_forced = any(at[b][a] == TAIL and at[a][b] != TAIL for b in into & at[a].keys())
         if not is_forced:
-            ends = {first: _uncovered(marks, a, first) for first in at[a] if first != c and _may_lead(marks, a, first)}
+            # The paths end at c or at a parent of it, so they stay among its possible ancestors.
+            above = reach([c], lambda node: [b for b in at[node] if b != a and _may_lead(marks, b, node)])
+            firsts = (first for first in at[a] if first != c and first in above and _may_lead(marks, a, first))
+            ends = {first: _uncovered(marks, a, first, above) for first in firsts}
             is_forced = any(first not in at[c] and c in found for first, found in ends.items()) or any(
                 second not in at[first]
                 and ends[first] & into
@@ -158,12 +161,12 @@ def _may_lead(marks: Marks, a: int, b: int) -> bool:
     return marks.at[b][a] != HEAD and marks.at[a][b] != TAIL
 
 
-def _uncovered(marks: Marks, start: int, first: int) -> set[int]:
+def _uncovered(marks: Marks, start: int, first: int, within: Container[int]) -> set[int]:
     """The ends of the potentially directed paths that open with these nodes and have no shielded triple."""
     at = marks.at
 
     def onward(step: tuple[int, int]) -> list[tuple[int, int]]:
         a, b = step
-        return [(b, c) for c in at[b] if c not in (a, start) and c not in at[a] and _may_lead(marks, b, c)]
+        return [(b, c) for c in at[b] if c in within and c != a and c not in at[a] and _may_lead(marks, b, c)]
 
     return {end for _, end in reach([(start, first)], onward)}
