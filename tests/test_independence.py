@@ -1,4 +1,4 @@
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
@@ -21,15 +21,47 @@ def test_fisher_z_against_residuals():
             assert p_values(scaled, statement) == pytest.approx([2 * stats.norm.sf(abs(z))], rel=1e-7)
 
 
-@pytest.mark.parametrize(("test", "power"), [("chi_square", 1), ("g_square", 0)])
 @pytest.mark.parametrize("rows", [301, 9001])
-def test_counts_against_scipy_in_each_stratum(test, power, rows):
+def test_g_square_against_scipy_in_each_stratum(rows):
     frame = pd.DataFrame(np.random.default_rng(0).integers(0, [2, 3, 4, 7, 9, 11], (rows, 6)), columns=[*"ABCDEF"])
     for x, y, given in ("A", "B", ""), ("B", "C", "A"), ("D", "E", "B"), *[("A", "B", "DEF")] * (rows < 1000):
-        tables = [pd.crosstab(part[x], part[y]) for _, part in frame.groupby([*given] or np.zeros(rows))]
-        parts = [stats.chi2_contingency(t, correction=False, lambda_=power) for t in tables if min(t.shape) > 1]
-        wanted = stats.chi2.sf(sum(part.statistic for part in parts), sum(part.dof for part in parts))
-        assert p_values(frame, [(x, y, [*given])], test=test) == pytest.approx([wanted])
+        statistic = freedom = 0
+        for table in (pd.crosstab(part[x], part[y]) for _, part in frame.groupby([*given] or np.zeros(rows))):
+            if min(table.shape) > 1:
+                plain, n = stats.chi2_contingency(table, correction=False, lambda_=0), table.sum(axis=None)
+                excess = ((n / table.sum(axis=0)).sum() - 1) * ((n / table.sum(axis=1)).sum() - 1) / (6 * n * plain.dof)
+                statistic, freedom = statistic + plain.statistic / (1 + excess), freedom + plain.dof
+        assert p_values(frame, [(x, y, [*given])], test="g_square") == pytest.approx(
+            [stats.chi2.sf(statistic, freedom)]
+        )
+
+
+def test_chi_square_has_the_moments_of_every_permutation():
+    def pearson(x, y):
+        return stats.chi2_contingency(stats.contingency.crosstab(x, y).count, correction=False).statistic
+
+    strata = [("aabbc", "uuvvv"), ("aaabb", "uuuvw"), ("aab", "uuv"), ("abbb", "uvvv"), ("aaa", "uvw"), ("a", "u")]
+    every = [[pearson([*x], order) for order in set(permutations(y))] for x, y in strata]
+    mean, variance, seen = (
+        sum(map(np.mean, every)),
+        sum(map(np.var, every)),
+        sum(pearson([*x], [*y]) for x, y in strata),
+    )
+    frame = pd.DataFrame([(a, b, z) for z, pair in enumerate(strata) for a, b in zip(*pair)], columns=[*"XYZ"])
+    wanted = stats.gamma.sf(seen, mean**2 / variance, scale=variance / mean)
+    assert p_values(frame, [("X", "Y", "Z")]) == pytest.approx([wanted])
+
+
+@pytest.mark.parametrize(
+    ("test", "shares", "given", "rows"),
+    [("chi_square", [1 / 3] * 3, 5, 1000), ("chi_square", [0.95, 0.05], 3, 2000), ("g_square", [0.5, 0.5], 2, 100)],
+)
+def test_counts_hold_their_level_in_sparse_tables(test, shares, given, rows):
+    random = np.random.default_rng(0)
+    values = np.hstack([random.integers(0, 3, (rows, given)), random.choice(len(shares), (rows, 50), p=shares)])
+    names = [f"X{at + 1}" for at in range(given + 50)]
+    p = p_values(values, [(x, y, names[:given]) for x, y in combinations(names[given:], 2)], test=test)
+    assert abs(np.mean(p < 0.05) - 0.05) < 3.5 * (0.05 * 0.95 / len(p)) ** 0.5
 
 
 def forks(test, random, rows):
@@ -79,11 +111,12 @@ def test_the_nonlinear_test_sees_what_correlation_misses():
 
 
 @pytest.mark.parametrize(
-    ("test", "mechanism"), [("fisher_z", "linear"), ("g_square", "discrete"), ("mixed", "mixed"), ("nonlinear", "mlp")]
+    ("test", "mechanism"),
+    [("fisher_z", "linear"), ("chi_square", "discrete"), ("mixed", "mixed"), ("nonlinear", "mlp")],
 )
 def test_a_device_gives_the_same_values(test, mechanism, compilations):
     data = dataset(7, 200, 0, mechanism=mechanism).data
-    statements = [("X1", "X2", ["X3", "X4", "X5", "X6", "X7"][: 5 if test == "g_square" else 2])]
+    statements = [("X1", "X2", ["X3", "X4", "X5", "X6", "X7"][: 5 if test == "chi_square" else 2])]
     compilations.clear()
     wanted = p_values(data, statements, test=test)
     assert not compilations

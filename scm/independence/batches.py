@@ -92,4 +92,4 @@ def groups(shapes: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
 
 
 def chi_square_tail(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    return np.where(freedom > 0, special.chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0)), 1.0)
+    return np.where(freedom > 0, special.chdtrc(np.where(freedom > 0, freedom, 1), np.maximum(statistic, 0)), 1.0)

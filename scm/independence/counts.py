@@ -32,9 +32,10 @@ class ChiSquare(ArrayTest):
         across, down = counts.sum(0), counts.sum(1)
         expected = down[:, None] * (across / xp.maximum(across.sum(0), 1))
         safe = xp.where(expected > 0, expected, 1)
-        terms = 2 * counts * xp.log(xp.maximum(counts, 1) / safe) if is_ratio else (counts - expected) ** 2 / safe
-        freedom = xp.maximum((across > 0).sum(0) - 1, 0) * ((down > 0).sum(0) - 1)
-        return terms.sum((0, 1)).sum(1), freedom.sum(1)
+        rows, margins = across.sum(0), [_margin(xp, totals) for totals in (across, down)]
+        if is_ratio:
+            return _williams(xp, 2 * (counts * xp.log(xp.maximum(counts, 1) / safe)).sum((0, 1)), rows, *margins)
+        return _matched(xp, ((counts - expected) ** 2 / safe).sum((0, 1)), rows, *margins)
 
     def _run(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Sizes are rounded up, so that a batch has few shapes.
@@ -47,6 +48,36 @@ class ChiSquare(ArrayTest):
 
 class GSquare(ChiSquare):
     name = "g_square"
+
+
+def _margin(xp: Any, totals: Any) -> tuple[Any, Any]:
+    """In each stratum, the number of labels that occur, and the sum of the inverses of their shares."""
+    return (totals > 0).sum(0), totals.sum(0) * ((totals > 0) / xp.maximum(totals, 1)).sum(0)
+
+
+def _williams(xp: Any, ratio: Any, rows: Any, *margins: Any) -> tuple[Any, Any]:
+    """Each stratum's G² over the factor by which its mean is too large (Williams 1976)."""
+    (down, inverse_down), (across, inverse_across) = margins
+    freedom = xp.maximum(down - 1, 0) * (across - 1)
+    excess = (inverse_down - 1) * (inverse_across - 1) / xp.maximum(6 * rows * freedom, 1)
+    return (ratio / (1 + excess)).sum(1), freedom.sum(1)
+
+
+def _matched(xp: Any, pearson: Any, rows: Any, *margins: Any) -> tuple[Any, Any]:
+    """Scaled to the chi-square that has its exact mean and variance, given the margins (Haldane 1940; Dawson 1954).
+
+    The usual mean is short by a share 1 / rows in each stratum, which many small strata add up to a sure rejection.
+    """
+    less = [xp.maximum(rows - count, 1) for count in (1, 2, 3)]
+    mean, even, uneven = rows / less[0], 2 * rows / less[2], rows**2 / less[0]
+    for labels, inverses in margins:
+        free, skew = xp.maximum(labels - 1, 0), (inverses - labels**2) / less[1]
+        mean, even, uneven = mean * free, even * (free * (rows - labels) / less[0] - skew), uneven * skew
+    # A stratum whose margins fix its statistic says nothing.
+    is_telling = (variance := even + uneven) > 1e-9
+    pearson, mean, variance = ((part * is_telling).sum(1) for part in (pearson, mean, variance))
+    scale = 2 * mean / xp.maximum(variance, 2)  # With less than one degree's variance, it has too few values to scale.
+    return scale * pearson, scale * mean
 
 
 def _counted(xp: Any, side: int, strata: int, codes: Any, levels: Any, batch: Any) -> Any:
