@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from scm.discover.search import Search
+from scm.discover.search import Search, places_in
 
 
 def unshielded_triples(adjacent: np.ndarray) -> np.ndarray:
     """Lines of a, b and c, with a < c."""
-    middles, ends = adjacent.nonzero()
-    later = np.searchsorted(middles, middles, "right") - np.arange(len(ends)) - 1
-    first = np.repeat(np.arange(len(ends)), later)
-    second = first + 1 + np.arange(len(first)) - np.repeat(later.cumsum() - later, later)
-    triples = np.stack([ends[first], middles[first], ends[second]])
+    middles, ends = places_in(adjacent)
+    later = middles.searchsorted(middles, "right") - np.arange(len(ends)) - 1
+    first = np.arange(len(ends)).repeat(later)
+    second = first + 1 + np.arange(len(first)) - (later.cumsum() - later).repeat(later)
+    triples = np.array([ends[first], middles[first], ends[second]])
     return triples[:, ~adjacent[triples[0], triples[2]]]
 
 
@@ -24,6 +24,6 @@ def colliders(search: Search) -> list[list[int]]:
     p, information = np.ones(len(a)), np.zeros(len(a))
     for at, given in search.sets_of(a, c):
         at, given = at[is_without := (given != b[at]).all(0)], given[:, is_without]
-        p[at], information[at] = search.test(np.vstack([a[at], c[at], given, b[at]]))
+        p[at], information[at] = search.test(np.array([a[at], c[at], *given, b[at]]))
     clear = np.flatnonzero(p <= search.alpha)
     return triples[:, clear[np.lexsort([-information[clear], p[clear]])]].T.tolist()

@@ -31,7 +31,8 @@ class Knowledge:
         for a, b in self.required:
             if not self.allows(a, b):
                 raise SCMError(f"{names[a]} -> {names[b]} is required, but it is forbidden or runs back in time")
-        Graph([(names[a], names[b]) for a, b in sorted(self.required)])  # This refuses a cycle.
+        if self.required:
+            Graph([(names[a], names[b]) for a, b in sorted(self.required)])  # This refuses a cycle.
 
     def allows(self, a: int, b: int) -> bool:
         return (a, b) not in self.forbidden and not self.tiers[a] > self.tiers[b]

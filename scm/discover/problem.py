@@ -78,6 +78,6 @@ class Problem:
 def discovery(edges: Iterable[tuple[str, str, str]], nodes: Sequence[str], kind: str) -> Discovery:
     """With its edges in the order of the nodes."""
     places = {node: at for at, node in enumerate(nodes)}
-    turned = lambda mark: mark[::-1].translate(str.maketrans("<>", "><"))
-    ordered = ((a, mark, b) if places[a] < places[b] else (b, turned(mark), a) for a, mark, b in edges)
+    mirror = str.maketrans("<>", "><")
+    ordered = ((a, mark, b) if places[a] < places[b] else (b, mark[::-1].translate(mirror), a) for a, mark, b in edges)
     return Discovery(sorted(ordered, key=lambda edge: (places[edge[0]], places[edge[2]])), nodes, kind=kind)

@@ -1,9 +1,10 @@
 """The search for separating sets, for many pairs at once."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Search:
         for first in range(0, self.size, step):
             part = slice(first, first + step)
             is_tested = np.arange(self.size)[part, None] > np.arange(self.size)
-            batch = np.stack(is_tested.nonzero())
+            batch = np.array(places_in(is_tested))
             batch[0] += first
             p, self.strength[part][is_tested] = self.test(batch)
             self.adjacent[part][is_tested] = p <= self.alpha
@@ -80,10 +81,11 @@ class Search:
         part = slice(None) if nodes is None else np.ix_(nodes, nodes)
         for size in range(sizes.start, min(sizes.stop, self.max_given + 1)):
             links = self.adjacent[part]
-            wanted = (links if pairs is None else pairs[part] & (self._sizes[part] == _NONE)) & ~self.fixed[part]
-            degrees, (owners, members) = links.sum(1), links.nonzero()
-            x, y = (wanted & (degrees >= size)[:, None]).nonzero()
-            if not (is_open := (sizes_left := degrees[x] - links[x, y]) >= size).any():
+            owners, members = places_in(links)
+            x, y = (owners, members) if pairs is None else places_in(pairs[part] & (self._sizes[part] == _NONE))
+            degrees = np.bincount(owners, minlength=len(links))
+            sizes_left = degrees[x] - links[x, y]
+            if not (is_open := (sizes_left >= size) & ~self.fixed[part][x, y]).any():
                 return
             members = members[np.lexsort((-self.strength[part][owners, members], owners))]
             starts, ranks = degrees.cumsum() - degrees, np.full(links.shape, len(links), np.int16)
@@ -114,29 +116,29 @@ class Search:
                 self._require_few(pools, live, totals[live] - tried, size)
             more = min(max(2 * tried, 1, _SMALL_ROUND // len(live)), _ROUND)
             counts = np.minimum(totals[live] - tried, more)
-            cuts = np.flatnonzero(np.diff((counts.cumsum() - counts) // _ROUND)) + 1
-            found = []
-            for sides, numbers in zip(np.split(live, cuts), np.split(counts, cuts)):
-                batch = _subsets(pools, sides, numbers, tried, choices)
+            before, found = counts.cumsum() - counts, []
+            for first, last in pairwise(before.searchsorted(range(0, before[-1] + _ROUND + 1, _ROUND)).tolist()):
+                batch = _subsets(pools, live[first:last], counts[first:last], tried, choices)
                 batch = batch.compress(keep(batch), 1) if keep else batch
                 if self._tiers is not None:  # What follows both is never needed.
                     batch = batch.compress(~(self._tiers[batch[2:]] > self._tiers[batch[:2]].max(0)).any(0), 1)
                 p, _ = self.test(batch)
-                found.append((batch.compress(p > self.alpha, 1), p[p > self.alpha]))
-            self.record(*(np.concatenate(parts, -1) for parts in zip(*found)))
+                if len(parted := (p > self.alpha).nonzero()[0]):
+                    found.append((batch.take(parted, 1), p[parted]))
+            if found:
+                self.record(*(np.concatenate(parts, -1) for parts in zip(*found)))
             tried += more
 
     def record(self, batch: np.ndarray, p: np.ndarray) -> None:
         """Of the sets that separate one pair, the one with the greatest p-value."""
-        if not len(p):
-            return
-        order = np.argsort(-p, kind="stable")
-        batch = batch[:, order[np.unique((batch[:2].min(0) * self.size + batch[:2].max(0))[order], True)[1]]]
+        pairs = np.minimum(batch[0], batch[1]) * self.size + np.maximum(batch[0], batch[1])
+        pairs = pairs[order := np.lexsort((-p, pairs))]
+        batch = batch.take(order[np.concatenate([[True], pairs[1:] != pairs[:-1]])], 1)
         kept = self._sets.setdefault(size := len(batch) - 2, [])
         rows = sum(map(len, kept)) + np.arange(batch.shape[1])
         kept.append(batch[2:].T.astype(np.int16))
-        for a, b in batch[:2], batch[1::-1]:
-            self.adjacent[a, b], self._sizes[a, b], self._rows[a, b] = False, size, rows
+        both = batch[:2], batch[1::-1]
+        self.adjacent[both], self._sizes[both], self._rows[both] = False, size, rows
 
     def separate_by_the_rest(self, x: np.ndarray, y: np.ndarray) -> None:
         for a, b in (x, y), (y, x):
@@ -145,13 +147,14 @@ class Search:
     def sets_of(self, x: np.ndarray, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each size, which of these pairs have such a separating set, and those sets as a batch's lines."""
         sizes = self._sizes[x, y]
-        for size in np.unique(sizes[sizes != _NONE]).tolist():
-            at = np.flatnonzero(sizes == size)
+        for size in sorted({*sizes.tolist()} - {_NONE}):
+            (at,) = (sizes == size).nonzero()
             self._sets[size] = [np.concatenate(self._sets[size])]
             yield at, self._sets[size][0][self._rows[x[at], y[at]]].T.astype(int)
 
     def edges(self) -> np.ndarray:
-        return np.argwhere(np.triu(self.adjacent))
+        a, b = ends = np.array(places_in(self.adjacent))
+        return ends[:, a < b].T
 
     def separating_sets(self) -> "SeparatingSets":
         sets = {size: np.concatenate(parts) for size, parts in self._sets.items()}
@@ -203,6 +206,12 @@ class SeparatingSets(Mapping[tuple[str, str], frozenset[str]]):
         return "{" + listing(f"{pair}: {{{listing(map(repr, sorted(found)))}}}" for pair, found in self.items()) + "}"
 
 
+def places_in(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `nonzero`, which is many times slower over two axes."""
+    return np.divmod(mask.ravel().nonzero()[0], mask.shape[1])
+
+
+@functools.lru_cache(64)
 def _binomials(most: int, size: int) -> np.ndarray:
     """C(n, k) at [k, n], held back from overflow."""
     table = np.ones((size + 1, most + 1), int)
@@ -215,9 +224,9 @@ def _subsets(pools: Pools, sides: np.ndarray, counts: np.ndarray, first: int, ch
     """The next subsets of each pool, in an order that uses up the early members before it takes another."""
     ranks, picks = first + np.arange(counts.max()), []
     for column in choices[:0:-1]:
-        picks.append(np.searchsorted(column, ranks, "right") - 1)
+        picks.append(column.searchsorted(ranks, "right") - 1)
         ranks = ranks - column[picks[-1]]
-    sides = np.repeat(sides, counts)
-    chosen = np.array(picks).take(np.arange(len(sides)) - np.repeat(counts.cumsum() - counts, counts), 1)
+    sides = sides.repeat(counts)
+    chosen = np.array(picks).take(np.arange(len(sides)) - (counts.cumsum() - counts).repeat(counts), 1)
     chosen += chosen >= pools.skipped[sides]
-    return np.vstack([pools.x[sides], pools.y[sides], pools.members.take(chosen + pools.starts[sides])])
+    return np.concatenate([[pools.x[sides], pools.y[sides]], pools.members.take(chosen + pools.starts[sides])])

@@ -57,10 +57,12 @@ def apply_meek_rules(marks: Marks, is_allowed: Callable[[int, int], bool] = lamb
     at = marks.at
 
     def orient(a: int, b: int) -> bool:
-        into_b = marks.parents(b)
+        into_a, into_b = marks.parents(a), marks.parents(b)
+        if not into_a and not into_b:
+            return False
         beside = {c for c in at[a] if at[a][c] == at[c][a] == TAIL and c != b}
         is_forced = (
-            any(c not in at[b] for c in marks.parents(a))
+            not into_a <= at[b].keys()
             or not into_b.isdisjoint(marks.children(a))
             or any(d not in at[c] for c, d in combinations(beside & into_b, 2))
             or any(c not in at[b] for d in into_b & at[a].keys() for c in marks.parents(d) & beside)

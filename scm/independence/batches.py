@@ -49,8 +49,11 @@ class ArrayTest(Test):
             with jax.enable_x64(True):
                 self._arrays = jax.device_put(self._arrays, device)
 
-    def statistics(self, batch: np.ndarray, shapes: np.ndarray | None, cost: Callable[..., int]) -> np.ndarray:
+    def statistics(self, batch: np.ndarray, shapes: np.ndarray | None, cost: Callable[..., int]) -> Any:
         """The kernel's two results. `shapes` has a line for each size that it must know, and `cost` takes those."""
+        if shapes is None and self._device is None and batch.shape[1] * cost() <= self.work:
+            with np.errstate(all="ignore"):
+                return type(self).kernel(np, (), self._arrays, batch)
         found, jobs = np.empty((2, batch.shape[1])), []
         for shape, places in [((), None)] if shapes is None else groups(shapes):
             step = max(1, (self.work if self._device is None else _DEVICE_WORK) // cost(*shape))

@@ -56,6 +56,18 @@ def observed_nodes(graph: Graph) -> list[str]:
     return [node for node in graph.nodes if node not in graph.latent and node not in graph.selected]
 
 
+def _columns(data: Any, test: Any, categorical: Iterable[str] | None) -> Columns:
+    if test in ("chi_square", "g_square"):
+        return read_columns(frame := as_frame(data), frame.columns)
+    is_array = type(data) is np.ndarray and data.ndim == 2 and data.dtype == float and data.size > 0
+    # Fractions need no decoding, and pandas would take a sixth of a small search.
+    if is_array and categorical is None and np.isfinite(data).all() and (data[:32] % 1).any(0).all():
+        names = tuple(f"X{at + 1}" for at in range(data.shape[1]))
+        return Columns(names, np.ascontiguousarray(data.T), np.zeros(len(names), int))
+    is_numeric = categorical is None and (test == "fisher_z" or callable(test))
+    return read_columns(as_frame(data), () if is_numeric else categorical)
+
+
 def test_for(data: Any, test: Any, categorical: Iterable[str] | None, device: Any) -> tuple[Test, Sequence[str]]:
     """With the variables in the user's order. The test has its own, so that no tie is broken by a column's place."""
     if isinstance(data, Graph):
@@ -64,12 +76,7 @@ def test_for(data: Any, test: Any, categorical: Iterable[str] | None, device: An
         return Oracle(data), observed_nodes(data)
     if not callable(test) and test != "auto" and (not isinstance(test, str) or test not in TESTS):
         raise SCMError(unknown("test", test, ["auto", *TESTS]))
-    frame = as_frame(data)
-    if test in ("chi_square", "g_square"):
-        categorical = frame.columns
-    elif categorical is None and (test == "fisher_z" or callable(test)):
-        categorical = ()
-    columns = read_columns(frame, categorical)
+    columns = _columns(data, test, categorical)
     columns.require_rows(_LEAST_ROWS, "a test of independence")
     columns.require_variation()
     ordered = columns.taken(np.lexsort([np.array(columns.names), columns.values[:, 0], columns.values.sum(1)]))

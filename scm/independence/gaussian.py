@@ -37,7 +37,7 @@ class FisherZ(ArrayTest):
     def _run(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         partial, least = self.statistics(batch, None, lambda: len(batch) ** 2)
         self._require_rows(len(batch) - 2)
-        if not (least > FLAT).all():
+        if not least.min() > FLAT:
             raise collinear(self.columns.listed(batch[:, np.argmin(least > FLAT)]))
         return self._judged(partial, len(batch) - 2)
 
