@@ -1,3 +1,5 @@
+import pickle
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -73,6 +75,25 @@ def test_the_napkin_on_a_model_and_on_its_data():
     assert found.formula.endswith("for any Z")
     np.testing.assert_allclose(found.evaluate(model), truth)
     np.testing.assert_allclose(found.evaluate(model.sample(400_000, seed=0)), truth, atol=0.01)
+
+
+def nested(count):
+    """Each A that is summed out cuts the next B from Y's district, so the sums nest, and their text grows fourfold."""
+    steps = [f"A{at} -> B{at} -> Y; A{at} <-> Y" + f"; B{at} <-> A{at - 1}" * (at > 0) for at in range(count)]
+    return scm.parse_graph("; ".join(steps)).identify([f"B{at}" for at in range(count)], "Y")
+
+
+def test_a_deep_formula_gives_a_result_or_a_refusal():
+    assert nested(4).formula.count("Σ") > 50
+    deep = pickle.loads(pickle.dumps(nested(49)))
+    assert deep and "is identified, by a formula of more than" in repr(deep) and deep._repr_latex_() is None
+    with pytest.raises(scm.SCMError, match="too long to write"):
+        _ = deep.latex
+    names = ["Y", *(f"{letter}{at}" for letter in "AB" for at in range(49))]
+    with pytest.raises(scm.SCMError, match="needs a table of"):
+        deep.evaluate({name: [0, 1] for name in names})
+    with pytest.raises(scm.SCMError, match="nests more than 100 sums"):
+        nested(300)
 
 
 def test_labels_and_mistakes_in_data():

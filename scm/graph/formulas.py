@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
+from scm import limits
+from scm.errors import SCMError
 from scm.graph.reachability import components
 
 
@@ -14,6 +16,8 @@ class Probability:
     of: tuple[int, ...]
     given: tuple[int, ...] = ()
 
+    depth, terms = 0, 1
+
     @property
     def free(self) -> frozenset[int]:
         return frozenset(self.of + self.given)
@@ -21,8 +25,29 @@ class Probability:
 
 @dataclass(frozen=True)
 class Sum:
+    """Sums share their parts, so a formula can be exponentially longer than what is stored. Nothing may walk it all."""
+
     over: tuple[int, ...]
     body: "Product"
+
+    def __post_init__(self) -> None:
+        if self.depth > limits.NESTING:
+            raise SCMError(f"the formula nests more than {limits.NESTING} sums. Ask about a smaller diagram")
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.over, self.body))
+
+    @functools.cached_property
+    def depth(self) -> int:
+        return 1 + max((factor.depth for factor, _ in self.body), default=0)
+
+    @functools.cached_property
+    def terms(self) -> int:
+        return terms_in(self.body)
 
     @functools.cached_property
     def free(self) -> frozenset[int]:
@@ -34,6 +59,11 @@ Product = tuple[tuple[Probability | Sum, int], ...]  # factors with their powers
 
 def free_in(formula: Product) -> frozenset[int]:
     return frozenset().union(*(factor.free for factor, _ in formula))
+
+
+def terms_in(formula: Product) -> int:
+    """The number of probabilities, once it is written out."""
+    return sum(factor.terms * abs(power) for factor, power in formula)
 
 
 def product(above: Iterable[Product], below: Iterable[Product] = ()) -> Product:

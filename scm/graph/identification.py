@@ -4,9 +4,10 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from scm import limits
 from scm.errors import SCMError, listing
 from scm.graph.equivalence import Admg
-from scm.graph.formulas import Probability, Product, Writer, product, summed
+from scm.graph.formulas import Probability, Product, Writer, product, summed, terms_in
 from scm.graph.reachability import components
 
 
@@ -50,18 +51,26 @@ class Identification:
         return evaluated(self.result, self.names, self.treatments, self.outcomes, source)
 
     def __repr__(self) -> str:
+        x, y = (listing(self.names[node] for node in nodes) for nodes in (self.treatments, self.outcomes))
+        if self._is_too_long:
+            return f"P({y} | do({x})) is identified, by a formula of more than {limits.EQUATION_NODES:,} terms"
         if (hedge := self.hedge) is None:
             return str(self.formula)
-        x, y = (listing(self.names[node] for node in nodes) for nodes in (self.treatments, self.outcomes))
         larger, smaller = (listing(sorted(part)) for part in hedge)
         return f"P({y} | do({x})) is not identified: {{{larger}}} and {{{smaller}}} form a hedge"
 
     def _repr_latex_(self) -> str | None:
-        return f"$${self.latex}$$" if self else None
+        return f"$${self.latex}$$" if self and not self._is_too_long else None
+
+    @property
+    def _is_too_long(self) -> bool:
+        return not isinstance(self.result, Hedge) and terms_in(self.result) > limits.EQUATION_NODES
 
     def _written(self, is_latex: bool) -> str | None:
         if isinstance(self.result, Hedge):
             return None
+        if self._is_too_long:
+            raise SCMError(f"{self}. That is too long to write out, but evaluate() may still give its value")
         return Writer(self.names, is_latex).equation(self.outcomes, self.treatments, self.result)
 
 

@@ -32,6 +32,7 @@ def evaluated(
                 value = total(factor)
             yield (value if power > 0 else value.where(value > 0)) ** power
 
+    @functools.cache
     def total(factor: Sum) -> xr.DataArray:
         parts, over = list(factors(factor.body)), named(factor.over)
         parts += [xr.ones_like(joint([name])) for name in over if not any(name in part.dims for part in parts)]
