@@ -18,7 +18,7 @@ from scm.equations.expressions import Const, Param, Var, negated, op
 from scm.equations.labels import as_number, spelled_numbers
 from scm.equations.queries import Query, Term, fixed_value, levels
 from scm.equations.system import System
-from scm.equations.worlds import Worlds
+from scm.equations.worlds import potential_outcomes
 from scm.errors import SCMError, listing
 from scm.graph import Graph, Verdict
 from scm.inference.abduction import Abduction
@@ -94,13 +94,10 @@ def check_adjustment(
     except SCMError as error:
         raise SCMError(f"{error}. Name the two values to compare with contrast=") from None
     system, outcome, quantity = _with_outcome(system, y, level)
-    worlds = Worlds(system)
-    copies = [
-        worlds.enter(system.do({x: declaration(x, v)}), f"{x}={v}", [outcome]).get(outcome, outcome) for v in contrast
-    ]
+    joint, copies = potential_outcomes(system, x, outcome, [(v, declaration(x, v)) for v in contrast])
     done = [Term("mean", Var(copy), None, "") for copy in copies]
     seen = [Term("mean", Var(outcome), op("eq", Var(x), at), f"{x}={v}") for at, v in zip(settings, contrast)]
-    effect, joint = f"{quantity} at {x}={contrast[1]} less that at {x}={contrast[0]}", worlds.system
+    effect = f"{quantity} at {x}={contrast[1]} less that at {x}={contrast[0]}"
     done_effect, seen_effect = answers(
         [(joint, Query(_DIFFERENCE, tuple(terms), effect)) for terms in (done, seen)], effort
     )

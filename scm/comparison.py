@@ -18,7 +18,7 @@ from scm.engine.sampling import drawn
 from scm.equations.expressions import Const, Expr, Param, Var, op
 from scm.equations.queries import Query, Term, fixed_value, levels
 from scm.equations.system import System
-from scm.equations.worlds import Worlds, rename
+from scm.equations.worlds import potential_outcomes, rename
 from scm.errors import SCMError
 from scm.graph import Graph, Verdict
 from scm.inference.abduction import Abduction
@@ -117,12 +117,7 @@ def compare(system: System, graph: Graph, x: str, y: str, values: Iterable[Any] 
     if x == y:
         raise SCMError(f"the treatment and the outcome must differ, but both are {x}")
     settings = _settings(system, x, values, effort.seed)
-    worlds = Worlds(system)
-    copies = [
-        worlds.enter(system.do({x: declaration(x, shown)}), f"{x}={shown}", {y}).get(y, y)
-        for shown in settings.values()
-    ]
-    joint = worlds.system
+    joint, copies = potential_outcomes(system, x, y, [(v, declaration(x, v)) for v in settings.values()])
     try:
         outcomes = levels(joint, [y, *copies], _MOST_OUTCOMES)
     except SCMError:

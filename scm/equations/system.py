@@ -135,7 +135,7 @@ class System:
                 raise SCMError(f"{name} has the shape {shape}, but one number was expected. Name a component: {first}")
             name = first
         if name in self.params:
-            raise SCMError(f"{name} is a param, but a variable was expected. Change a param with with_params()")
+            raise param_for_variable(name)
         if name not in self.equations:
             raise SCMError(unknown("variable", name, self.schema.wholes(self.equations)))
         return self.equations[name]
@@ -198,6 +198,10 @@ class _Announced(Mapping[str, Equation]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+def param_for_variable(name: str) -> SCMError:
+    return SCMError(f"{name} is a param, but a variable was expected. Change a param with with_params()")
 
 
 def ordered(parents: Mapping[str, Sequence[str]], place: Callable[[str], Place | None]) -> list[str]:

@@ -20,7 +20,7 @@ from scm.equations.expressions import Const, Draw, Expr, Var, rewrite, variables
 from scm.equations.moments import TIME, Moment, moment, note_types, scope_of, timed_among
 from scm.equations.ranges import Range
 from scm.equations.schema import STEP, Schema, components
-from scm.equations.system import System, ordered
+from scm.equations.system import System, ordered, param_for_variable
 from scm.errors import SCMError, error_at, unknown
 
 
@@ -81,7 +81,7 @@ class Timeline:
         if (first := components(canonical, self.scope.shape(canonical))[0]) in self.types:
             return self.types[first]
         if first in self.params:
-            raise SCMError(f"{name} is a param, but a variable was expected. Change a param with with_params()")
+            raise param_for_variable(name)
         raise SCMError(unknown("variable", name, dict.fromkeys(map(self.whole_of, self.equations))))
 
     def with_params(self, values: Mapping[str, object]) -> Timeline:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from scm.equations.declarations import Declaration
 from scm.equations.expressions import Address, Const, Draw, Expr, Param, Var, rewrite
 from scm.equations.system import System
 from scm.errors import listing
@@ -56,6 +57,15 @@ def merged(parts: Sequence[tuple[System, str, Sequence[str]]]) -> tuple[System, 
         renamed = worlds.enter(system, label, names)
         places.append([lines.setdefault(renamed.get(name, name), len(lines)) for name in names])
     return worlds.system, list(lines), places
+
+
+def potential_outcomes(
+    system: System, x: str, y: str, settings: Iterable[tuple[object, Declaration]]
+) -> tuple[System, list[str]]:
+    """The system with a copy of y under each labelled setting of x, and the copies' names."""
+    arms = [(system.do({x: change}), f"{x}={label}", [y]) for label, change in settings]
+    joint, names, places = merged([(system, "", []), *arms])
+    return joint, [names[at] for (at,) in places[1:]]
 
 
 def rename(expr: Expr, names: Mapping[str, str], params: Mapping[str, float] | None = None) -> Expr:

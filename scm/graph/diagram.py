@@ -117,8 +117,8 @@ class Graph(MixedGraph):
     def is_backdoor(self, x: Nodes, y: Nodes, z: Nodes = ()) -> Verdict:
         """Whether `z` is observed, holds no descendant of `x`, and blocks every path to `y` that points into `x`."""
         treatments, outcomes, adjusted = self._causal_sides(x, y, z)
-        if hidden := self._named(sorted(adjusted - self._observed)):
-            return Verdict(False, f"{hidden[0]} is latent, so it cannot be adjusted for")
+        if (refusal := self._refusal_of_latents(adjusted)) is not None:
+            return refusal
         downstream = reach(sorted(treatments), self._dag.children.__getitem__)
         if (offender := next((node for node in downstream if node in adjusted), None)) is not None:
             path = self._path(route(downstream, offender))
@@ -134,8 +134,8 @@ class Graph(MixedGraph):
     def is_adjustment_set(self, x: Nodes, y: Nodes, z: Nodes = (), *, effect: str = "total") -> Verdict:
         """Whether adjusting for `z` gives the effect in every model of this graph (Shpitser et al. 2010)."""
         treatments, outcomes, adjusted = self._causal_sides(x, y, z)
-        if hidden := self._named(sorted(adjusted - self._observed)):
-            return Verdict(False, f"{hidden[0]} is latent, so it cannot be adjusted for")
+        if (refusal := self._refusal_of_latents(adjusted)) is not None:
+            return refusal
         target, is_total = self._effect(treatments, outcomes, effect), effect == "total"
         if (offender := next((node for node in target.forbidden if node in adjusted), None)) is not None:
             source = route(target.forbidden, offender)[0]
@@ -325,6 +325,10 @@ class Graph(MixedGraph):
         if hidden := forced - self._observed:
             raise SCMError(f"{self._listed(hidden)} is latent, so no set can include it")
         return left, right, self._observed - barred, forced
+
+    def _refusal_of_latents(self, adjusted: Set[int]) -> Verdict | None:
+        hidden = self._named(sorted(adjusted - self._observed))
+        return Verdict(False, f"{hidden[0]} is latent, so it cannot be adjusted for") if hidden else None
 
     def _effect(self, treatments: Set[int], outcomes: Set[int], effect: str = "total") -> Effect:
         self._require_causal()
