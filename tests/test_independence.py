@@ -40,13 +40,20 @@ def test_chi_square_has_the_moments_of_every_permutation():
     def pearson(x, y):
         return stats.chi2_contingency(stats.contingency.crosstab(x, y).count, correction=False).statistic
 
-    strata = [("aabbc", "uuvvv"), ("aaabb", "uuuvw"), ("aab", "uuv"), ("abbb", "uvvv"), ("aaa", "uvw"), ("a", "u")]
-    every = [[pearson([*x], order) for order in set(permutations(y))] for x, y in strata]
-    mean, variance, seen = (
-        sum(map(np.mean, every)),
-        sum(map(np.var, every)),
-        sum(pearson([*x], [*y]) for x, y in strata),
-    )
+    strata = [
+        ("aabbc", "uuvvv"),
+        ("aaabb", "uuuvw"),
+        ("aab", "uuv"),
+        ("abbbbbb", "uvvvvvv"),
+        ("aaa", "uvw"),
+        ("a", "u"),
+    ]
+    mean = variance = seen = 0
+    for x, y in strata:
+        every = [pearson([*x], order) for order in set(permutations(y))]
+        weight = min(2 * np.mean(every) / np.var(every), 1) if np.var(every) > 1e-9 else 0
+        mean, variance = mean + weight * np.mean(every), variance + weight**2 * np.var(every)
+        seen += weight * pearson([*x], [*y])
     frame = pd.DataFrame([(a, b, z) for z, pair in enumerate(strata) for a, b in zip(*pair)], columns=[*"XYZ"])
     wanted = stats.gamma.sf(seen, mean**2 / variance, scale=variance / mean)
     assert p_values(frame, [("X", "Y", "Z")]) == pytest.approx([wanted])
@@ -54,7 +61,12 @@ def test_chi_square_has_the_moments_of_every_permutation():
 
 @pytest.mark.parametrize(
     ("test", "shares", "given", "rows"),
-    [("chi_square", [1 / 3] * 3, 5, 1000), ("chi_square", [0.95, 0.05], 3, 2000), ("g_square", [0.5, 0.5], 2, 100)],
+    [
+        ("chi_square", [1 / 3] * 3, 5, 1000),
+        ("chi_square", [0.95, 0.05], 3, 2000),
+        ("chi_square", [0.96, 0.04], 0, 250),
+        ("g_square", [0.5, 0.5], 2, 100),
+    ],
 )
 def test_counts_hold_their_level_in_sparse_tables(test, shares, given, rows):
     random = np.random.default_rng(0)

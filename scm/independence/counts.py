@@ -73,10 +73,12 @@ def _matched(xp: Any, pearson: Any, rows: Any, *margins: Any) -> tuple[Any, Any]
     for labels, inverses in margins:
         free, skew = xp.maximum(labels - 1, 0), (inverses - labels**2) / less[1]
         mean, even, uneven = mean * free, even * (free * (rows - labels) / less[0] - skew), uneven * skew
-    # A stratum whose margins fix its statistic says nothing.
-    is_telling = (variance := even + uneven) > 1e-9
-    pearson, mean, variance = ((part * is_telling).sum(1) for part in (pearson, mean, variance))
-    scale = 2 * mean / xp.maximum(variance, 2)  # With less than one degree's variance, it has too few values to scale.
+    # Rare labels give a stratum a variance that would drown the others, and one with no variance says nothing.
+    variance = even + uneven
+    weight = xp.where(variance > 1e-9, xp.minimum(2 * mean / xp.maximum(variance, 1e-9), 1), 0)
+    pearson, mean, variance = ((part * weight).sum(1) for part in (pearson, mean, variance * weight))
+    # With less than one degree's variance, a statistic has too few values to be scaled up.
+    scale = 2 * mean / xp.maximum(variance, xp.clip(2 * mean, 1e-9, 2))
     return scale * pearson, scale * mean
 
 
