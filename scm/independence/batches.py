@@ -49,10 +49,13 @@ class ArrayTest(Test):
             with jax.enable_x64(True):
                 self._arrays = jax.device_put(self._arrays, device)
 
-    def statistics(self, batch: np.ndarray, shapes: np.ndarray | None, cost: Callable[..., int]) -> np.ndarray:
+    def statistics(self, batch: np.ndarray, shapes: np.ndarray | None, cost: Callable[..., int]) -> Any:
         """The kernel's two results. `shapes` has a line for each size that it must know, and `cost` takes those."""
+        if shapes is None and self._device is None and batch.shape[1] * cost() <= self.work:
+            with np.errstate(all="ignore"):
+                return type(self).kernel(np, (), self._arrays, batch)
         found, jobs = np.empty((2, batch.shape[1])), []
-        for shape, places in _groups(shapes):
+        for shape, places in [((), None)] if shapes is None else groups(shapes):
             step = max(1, (self.work if self._device is None else _DEVICE_WORK) // cost(*shape))
             count = batch.shape[1] if places is None else len(places)
             cuts = [slice(at, at + step) for at in range(0, count, step)]
@@ -84,14 +87,12 @@ def _compiled(kernel: Kernel) -> Kernel:
     return jax.jit(functools.partial(kernel, jax.numpy), static_argnums=0)
 
 
-def _groups(shapes: np.ndarray | None) -> Iterator[tuple[tuple[int, ...], np.ndarray | None]]:
-    if shapes is None:
-        yield (), None
-        return
-    order = np.lexsort(shapes)
+def groups(shapes: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    """Each distinct column, with its places."""
+    order = np.lexsort(shapes) if len(shapes) else np.arange(shapes.shape[1])
     for places in np.split(order, np.flatnonzero(np.diff(shapes[:, order]).any(0)) + 1):
         yield tuple(shapes[:, places[0]].tolist()), places
 
 
 def chi_square_tail(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    return np.where(freedom > 0, special.chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0)), 1.0)
+    return np.where(freedom > 0, special.chdtrc(np.where(freedom > 0, freedom, 1), np.maximum(statistic, 0)), 1.0)
