@@ -71,6 +71,12 @@ CASES = [
     ("X ~ Normal(1, 1); Y = relu(X)", "E[X | Y=0]", stats.truncnorm(-np.inf, -1, 1).mean()),
     ("S ~ Bernoulli(0.5); Y = relu(Normal(0, 1))^2 if S else 0", "P(S=1 | Y=0)", 1 / 3),
     ("K = 1 + 2 * Bernoulli(0.5); Y = Normal(0, 1)^K", "P(K=3 | Y=-1)", 1 / 4),
+    # Proposals for an outlier must not reach the faults of values that X never has.
+    (
+        "X ~ Normal(0, 1); Y = X^3 + Cauchy(0, 1); W = sqrt(9 + X)",
+        "E[W^2 | Y=30]",
+        posterior_mean(lambda x: 9 + x, lambda x: stats.norm.logpdf(x) + stats.cauchy.logpdf(30 - x**3), -8, 8),
+    ),
     ("X ~ Normal(0, 1); Y = 2^X", "E[X | Y > 256]", stats.truncnorm(8, np.inf).mean()),
     ("X ~ Normal(0, 1); Y = X^3", "E[X | Y < -512]", -stats.truncnorm(8, np.inf).mean()),
     # The Jacobian decides this one: Y is half as dense under S=1.

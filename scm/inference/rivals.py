@@ -21,7 +21,8 @@ from scm.inference.workspace import Pin, Workspace
 
 _HEAVY, _BUMP = ("Cauchy", "StudentT"), FAMILIES["Cauchy"]
 _USUAL = 0.25, 0.5, 0.75  # values that any standard draw may well have
-_NEVER, _SELDOM = -600.0, math.log(0.01)  # A bump is of use where its log mass under the rival lies between these.
+_NEVER, _SELDOM = -100.0, math.log(0.01)  # A bump is of use where its log mass under the rival lies between these.
+_DROP = 20.0  # in log density
 _MOST_RIVALS, _MOST_COINS, _DEEPEST = 16, 2, 150
 _MOST_BUMPS, _MOVING_COST = 16, 8  # A bump that moves with other noise counts as several.
 
@@ -82,10 +83,13 @@ def _is_heavy(space: Workspace, expr: Expr, draw: Draw) -> bool:
 def _meeting(space: Workspace, expr: Expr, bits: int) -> Expr:
     """The least part of the expression through which all this noise passes."""
     while True:
-        is_named = isinstance(expr, Var) and expr.name not in space.free
-        parts = [space.equations[expr.name].expr] if is_named else children(expr)  # type: ignore[union-attr]
-        moving = [part for part in parts if space.noise(part).any & bits]
-        if len(moving) != 1:
+        if isinstance(expr, Var) and expr.name not in space.free:
+            expr = space.equations[expr.name].expr
+        names = [Var(name) for name in dict.fromkeys(variables_in(expr)) if Var(name) != expr]
+        for parts in names, children(expr):
+            if len(moving := [part for part in parts if space.noise(part).any & bits]) == 1:
+                break
+        else:
             return expr
         (expr,) = moving
 
@@ -134,19 +138,23 @@ def _bumps(
 
 
 def _mixed(space: Workspace, name: str, bumps: Sequence[_Bump]) -> Expr:
+    """A bump's proposals are dropped where the rival is far less likely than at its centre, and may be faulty."""
     draw, level = space.free[name], space.auxiliary("Uniform", FALSE, TRUE)
-    offset, pins, density = space.new(replace(draw, family=_BUMP, args=(FALSE, TRUE))), list[Pin](), list[Expr]()
-    taken: Expr = FALSE
+    offset, own = space.new(replace(draw, family=_BUMP, args=(FALSE, TRUE))), space.new(_log_density(draw, Var(name)))
+    pins, densities, taken, is_kept = list[Pin](), list[Expr](), space.named(FALSE), space.named(TRUE)
     for whole_share, centre, width in bumps:
         share = space.named(f("div", whole_share, len(bumps)))
-        taken = space.named(f("add", taken, share))
-        pins.insert(0, Pin(name, space.named(f("lt", level, taken)), f("add", centre, f("mul", width, offset)), None))
+        before, taken = taken, space.named(f("add", taken, share))
+        is_picked = space.named(f("and", f("ge", level, before), f("lt", level, taken)))
+        pins.append(Pin(name, is_picked, f("add", centre, f("mul", width, offset)), None))
+        is_near = space.named(f("gt", f("settled", own), f("add", _log_density(draw, centre), -_DROP)))
+        is_kept = space.named(f("if", is_picked, is_near, is_kept))
         standard = Law("log_density", _BUMP, (FALSE, TRUE, f("div", less(Var(name), centre), width)))
-        density.append(f("if", share, f("div", f("mul", share, f("exp", standard)), width), 0.0))
+        densities.append(f("if", f("and", share, is_near), f("div", f("mul", share, f("exp", standard)), width), 0.0))
     space.apply(pins)
     rest = space.named(f("log1p", f("neg", taken)))
-    excess = less(f("log", total("add", density)), f("add", rest, _log_density(draw, Var(name))))
-    return f("if", taken, f("neg", f("add", rest, f("softplus", excess))), 0.0)
+    excess = less(f("log", total("add", densities)), f("add", rest, own))
+    return f("if", is_kept, f("if", taken, f("neg", f("add", rest, f("softplus", excess))), 0.0), -math.inf)
 
 
 def _log_density(draw: Draw, at: Expr) -> Expr:
