@@ -1,11 +1,13 @@
 """What goes into a batch of draws and what takes it, on any device."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from scm.arguments import Words
 
@@ -21,14 +23,33 @@ class Line(NamedTuple):
 
     def fill(self, room: np.ndarray, start: int, stop: int) -> None:
         """`room` begins at the draw `start`."""
-        room = room[max(self.first - start, 0) : stop - start]
+        room = room[..., max(self.first - start, 0) : stop - start]
         start, stop = max(start - self.first, 0), stop - self.first
         if self.repeats == 1:
-            room[:] = self.values[start:stop]
+            room[:] = self.values[..., start:stop]
             return
         first, last = start // self.repeats, (stop - 1) // self.repeats
         counts: np.ndarray = np.diff(np.clip(np.arange(first, last + 2) * self.repeats, start, stop))
-        room[:] = np.repeat(self.values[first : last + 1], counts)
+        room[:] = np.repeat(self.values[..., first : last + 1], counts, -1)
+
+
+def bundled(feed: Sequence[Line]) -> list[Line]:
+    """With neighbouring lines of one array, such as a table's columns, as one. Threads then queue less for copies."""
+    found: list[Line] = []
+    for _, run in itertools.groupby(
+        feed, lambda line: (id(line.values.base), line.values.strides, line.values.dtype, *line[1:])
+    ):
+        lines = list(run)
+        first, places = lines[0].values, np.array([line.values.ctypes.data for line in lines])
+        is_even = len({*np.diff(places)}) == len({len(line.values) for line in lines}) == 1 and first.base is not None
+        if is_even:
+            strides = int(places[1] - places[0]), *first.strides
+            found.append(
+                lines[0]._replace(values=as_strided(first, (len(lines), len(first)), strides, writeable=False))
+            )
+        else:
+            found += [line._replace(values=line.values[None]) for line in lines]
+    return found
 
 
 class Streams(NamedTuple):

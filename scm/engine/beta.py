@@ -79,19 +79,23 @@ def _fraction(a: jax.Array, b: jax.Array, x: jax.Array, pull: jax.Array) -> jax.
     depth = jnp.maximum(20, 2 + 9 * jnp.cbrt(jnp.max(lax.stop_gradient(jnp.minimum(a, b)))))
     passes = jnp.ceil(depth / _UNROLLED).astype(np.int32)
 
-    def denominator(m: jax.Array) -> jax.Array:
-        middle = (b - m) * x * (1 / (a + jnp.maximum(2 * m - 1, 0)))
-        return m + m * middle + (a + m) * (1 / (a + (2 * m + 1))) * (pull + 1 + m * (2 - x))
+    def inverse(m: jax.Array) -> jax.Array:
+        return 1 / (a + jnp.maximum(2 * m - 1, 0))
+
+    def denominator(m: jax.Array, own: jax.Array, following: jax.Array) -> jax.Array:
+        return m + m * ((b - m) * x * own) + (a + m) * following * (pull + 1 + m * (2 - x))
 
     def steps(index: jax.Array, value: jax.Array) -> jax.Array:
-        for step in range(_UNROLLED):
-            m = ((passes - index) * _UNROLLED - step).astype(x.dtype)
-            inverse = 1 / (a + (2 * m - 1))
-            numerator = ((a + (m - 1)) * inverse) * ((a + b + (m - 1)) * x * inverse) * (m * ((b - m) * x))
-            value = denominator(m - 1) + numerator / value
+        m = ((passes - index) * _UNROLLED).astype(x.dtype)
+        own = inverse(m)  # Divisions take most of the time, so each inverse serves two steps.
+        for _ in range(_UNROLLED):
+            numerator = ((a + (m - 1)) * own) * ((a + b + (m - 1)) * x * own) * (m * ((b - m) * x))
+            m, own, following = m - 1, inverse(m - 1), own
+            value = denominator(m, own, following) + numerator / value
         return value
 
-    return lax.fori_loop(np.int32(0), passes, steps, denominator((passes * _UNROLLED).astype(x.dtype)))
+    last = (passes * _UNROLLED).astype(x.dtype)
+    return lax.fori_loop(np.int32(0), passes, steps, denominator(last, inverse(last), inverse(last + 1)))
 
 
 def log_side(point: Tail, is_lower: jax.Array) -> jax.Array:
@@ -115,13 +119,29 @@ def _guess(a: jax.Array, b: jax.Array, peak: jax.Array, noise: jax.Array) -> tup
     )
 
 
+def _step(
+    a: jax.Array, b: jax.Array, slope: jax.Array, rate: jax.Array, newton: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The inverse series of a log tail whose derivative is `rate`, or Halley's step from afar; and the series' ratio.
+
+    The derivatives of log(rate) follow from the density's. Each is taken times its power of Newton's step.
+    """
+    bend, own = -(a - slope) * ((b + slope) / (a + b)) * newton * newton, rate * newton
+    first = slope * newton - own
+    second = bend - own * first
+    third = bend * newton * ((b - a + 2 * slope) / (a + b)) - own * (first * first + second)
+    series = 1 - first / 2 + (2 * first**2 - second) / 6 - (6 * first**3 - 7 * first * second + third) / 24
+    reach = jnp.maximum(jnp.abs(first), jnp.sqrt(jnp.sqrt(second * second + jnp.abs(third * newton))))
+    return newton * jnp.where(reach < 0.5, series, 1 / jnp.clip(1 + first / 2, 0.25, 4)), reach
+
+
 @jax.custom_jvp
 def quantile_offset(a: jax.Array, b: jax.Array, noise: jax.Array) -> jax.Array:
-    """Halley's method on the log of the smaller tail, which is concave. NaN where it does not converge."""
+    """Steps of the fifth order on the log of the smaller tail, which is concave. NaN where it does not converge."""
     peak, is_lower = log_peak(a, b), noise > 0
     start, low, high = _guess(a, b, peak, noise)
     target = log(jnp.abs(noise))
-    tolerance = 2e-5 if noise.dtype == np.float64 else 1e-2
+    tolerance = 2e-3 if noise.dtype == np.float64 else 3e-2
 
     def improve(state: tuple[jax.Array, jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
         offset, _, count = state
@@ -129,10 +149,10 @@ def quantile_offset(a: jax.Array, b: jax.Array, noise: jax.Array) -> jax.Array:
         side = lax.optimization_barrier(log_side(point, is_lower))
         miss = side - target
         rate = jnp.where(is_lower, 1, -1) * jnp.exp(point.log_density - side)
-        step = -miss / rate / jnp.clip(1 - miss * (point.slope - rate) / (2 * rate), 0.25, 4)
+        step, reach = _step(a, b, point.slope, rate, -miss / rate)
         # A tail taken as 1 less the other cannot be told more finely than rounding allows.
         blur = jnp.where(point.is_lower == is_lower, 0, 500 * np.finfo(noise.dtype).eps / jnp.abs(noise))
-        is_open = ~(jnp.abs(miss) * jnp.maximum(1, jnp.abs(point.slope / rate)) < tolerance + blur)
+        is_open = ~(jnp.maximum(jnp.abs(miss), reach) < tolerance + blur)
         return jnp.clip(offset + step, low, high), is_open, count + 1
 
     first = start, jnp.ones(noise.shape, bool), jnp.int32(0)

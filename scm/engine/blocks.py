@@ -11,12 +11,12 @@ import numpy as np
 
 from scm import limits
 from scm.engine import program
-from scm.engine.batches import Consumer, Job, aligned, span_for
+from scm.engine.batches import Consumer, Job, aligned, bundled, span_for
 from scm.engine.layout import Layout
 from scm.engine.lowering import Feed
 from scm.engine.program import Branches, Frame
 
-_BLOCK, _LEAST_BLOCK, _LEAST_LINES = 1024, 128, 256
+_BLOCK, _LEAST_BLOCK, _LEAST_LINES = 2048, 128, 256
 _STATE_VALUES = 2**22
 _THREAD_WORK = 2**18  # rows times draws that make a thread worth starting
 _BATCH_WORK = 2**19  # rows times draws in one call: enough to hide the call's own cost
@@ -49,6 +49,7 @@ class Blocks:
         block = self._frame.block
         tiles = max(1, min(self._tiles, _BATCH_WORK // (self._rows * block)))
         size = block * min(tiles, self._frame.capacity // max(len(job.feed), 1))
+        job = job._replace(feed=bundled(job.feed)) if job.feed else job
         with self._state() as state:
             for at in range(job.start - job.start % block, job.stop, size):
                 if halt.is_set():
@@ -61,8 +62,10 @@ class Blocks:
         lines, tiles = self._outputs * self._tiles, -((start - stop) // self._frame.block)
         if self._is_fed:
             state[1:] = state[1:] or [aligned((self._frame.capacity, self._frame.block), self._frame.dtype)]
-            for room, line in zip(state[1][: len(job.feed) * tiles].reshape(-1, tiles * self._frame.block), job.feed):
-                line.fill(room, start, stop)
+            rooms = state[1][: self._frame.capacity // tiles * tiles].reshape(-1, tiles * self._frame.block)
+            for bundle in job.feed:
+                bundle.fill(rooms[: len(bundle.values)], start, stop)
+                rooms = rooms[len(bundle.values) :]
         head = program.header(self._frame, job.key, start, self._rows, tiles, lines, job.later)
         state[0] = self._run(state[0], *self._arrays, head, *state[1:])
         return np.asarray(state[0])[:lines].reshape(self._outputs, -1)
