@@ -11,8 +11,9 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from by_hand import PEERS
 from numpyro import distributions as dist
-from timing import fresh, heading, row, seconds
+from timing import fresh, heading, ratio, row, seconds
 
 import scm
 from scm import discover, synthetic
@@ -119,17 +120,16 @@ def command_seconds(command, folder):
 
 
 def features(quick):
-    later = [f"{size} variables, ms" for size in SIZES]
-    heading("Every feature", "Feature", *later, "From Python, ms", "First call, s", "Command, s", "Again, s")
+    later, peer = [f"{size} variables, ms" for size in SIZES], ["Peer", "Peer, ms", "Ratio"]
+    heading("Every feature", "Feature", *later, *peer, "From Python, ms", "First call, s", "Command, s", "Again, s")
     loads = [*map(Workload, SIZES), Workload(SIZES[1], "python")]
     with tempfile.TemporaryDirectory() as folder:
         loads[1].model.save(Path(folder, "model.scm"))
         scm.save(loads[1].data, Path(folder, "data.csv"))
         for name, (work, command) in FEATURES.items():
-            times = [1e3 * seconds(functools.partial(work, load), 2) for load in loads]
-            if quick:
-                row(name, *times, "", "", "")
-            else:
-                row(
-                    name, *times, first_call(name, "text"), *(command_seconds(command, folder) if command else ["", ""])
-                )
+            *times, from_python = [1e3 * seconds(functools.partial(work, load), 3) for load in loads]
+            who, peer = PEERS.get(name, ("", None))
+            theirs = 1e3 * seconds(functools.partial(peer, loads[1]), 3) if peer else ""
+            first = "" if quick else first_call(name, "text")
+            commands = command_seconds(command, folder) if command and not quick else ["", ""]
+            row(name, *times, who, theirs, theirs and ratio(theirs, times[1]), from_python, first, *commands)

@@ -1,6 +1,7 @@
 """Agreement with the CPU, and timings on a card: python experiments/gpu.py [DEVICE] [--small]"""
 
 import sys
+import time
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +42,9 @@ def beside_the_cpu():
     swept = model.do({model.graph.parents(last)[0]: scm.sweep(np.linspace(-1, 1, 20))})
     table, text = synthetic.dataset(500 if DRAWS > 10**4 else 20, 5000, 0).data, f"E[{last}]"
     compared("Sample 100 variables", lambda d: model.sample(DRAWS // 10, 0, device=d), xr.testing.assert_allclose)
-    compared("A streamed query", lambda d: model.query(text, DRAWS, 0, device=d).value, close)
+    compared("Sample 1,000 units", lambda d: model.sample(1000, 0, device=d), xr.testing.assert_allclose)
+    for n in DRAWS // 100, DRAWS // 10, DRAWS * 10:
+        compared(f"A streamed query, {n:,} draws", lambda d, n=n: model.query(text, n, 0, device=d).value, close)
     compared("A sweep of 20 values", lambda d: swept.query(text, DRAWS, 0, device=d).value, close)
     study = lambda d: scm.replicate(model, lambda data: jnp.mean(data[last]), 0, 500, DRAWS // 1000, 0, device=d)
     compared("Replications", lambda d: study(d).estimates.estimate, close)
@@ -52,7 +55,8 @@ def beside_the_cpu():
 
 
 def left_on_the_device():
-    heading("100 linear variables, left on the device, 10^9 values a second", "Type", "scm", "NumPyro", "Ratio")
+    columns = "Type", "scm", "NumPyro", "Ratio", "scm compiles, s", "NumPyro compiles, s"
+    heading("100 linear variables, left on the device, 10^9 values a second", *columns)
     cases = synthetic.datasets(1, 100, 1, 0)
     weights, scales = cases.arrays.weights.values[0], cases.arrays.noise_scale.values[0]
     order = sorted(range(100), key=lambda at: len(cases[0].graph.ancestors(f"X{at + 1}")))
@@ -66,10 +70,14 @@ def left_on_the_device():
         return list(values.values())
 
     for is_double in False, True:
+        times, waits = [], []
         with jax.default_device(devices.chosen(DEVICE)[0]), jax.enable_x64(is_double):
-            runs = jax.jit(cases[0].model.sampler(DRAWS)), jax.jit(lambda key: numpyro.handlers.seed(in_numpyro, key)())
-            ours, theirs = (seconds(lambda run=run: jax.block_until_ready(run(jax.random.key(0)))) for run in runs)
-        row("float64" if is_double else "float32", DRAWS / ours / 1e7, DRAWS / theirs / 1e7, ratio(theirs, ours))
+            for sampler in cases[0].model.sampler(DRAWS), lambda key: numpyro.handlers.seed(in_numpyro, key)():
+                start, key = time.perf_counter(), jax.random.key(0)
+                run = jax.jit(sampler).lower(key).compile()
+                waits.append(time.perf_counter() - start)
+                times.append(seconds(lambda run=run, key=key: jax.block_until_ready(run(key))))
+        row("float64" if is_double else "float32", *(DRAWS / each / 1e7 for each in times), ratio(*times[::-1]), *waits)
 
 
 if __name__ == "__main__":

@@ -50,13 +50,12 @@ def _dagitty(graph):
     return map(float, result.stdout.split())
 
 
-def _dowhy(graph):
+def dowhy_search(graph, *sides):
     """Its quickest search, which gives one set: the largest."""
     from dowhy.causal_identifier.auto_identifier import BackdoorAdjustment, identify_backdoor
 
     nx.algorithms.d_separated = nx.is_d_separator  # Some releases of DoWhy call it by its old name.
     peer, observed = graph.to_networkx(), [node for node in graph.nodes if node not in graph.latent]
-    sides = list(graph.exposure), list(graph.outcome)
     return lambda: identify_backdoor(peer, *sides, observed, BackdoorAdjustment.BACKDOOR_MAX)
 
 
@@ -78,7 +77,10 @@ def adjustment(quick):
         assert count == len(work())
         ours = seconds(work)
         every = f"{count:.0f}", ours * 1e3, theirs * 1e3, ratio(theirs, ours)
-        ours, theirs = seconds(lambda g=graph: next(g.adjustment_sets())), seconds(_dowhy(graph), 2)
+        ours, theirs = (
+            seconds(lambda g=graph: next(g.adjustment_sets())),
+            seconds(dowhy_search(graph, [*graph.exposure], [*graph.outcome]), 2),
+        )
         row(name, len(graph.nodes), *every, ours * 1e3, theirs * 1e3, ratio(theirs, ours))
 
 

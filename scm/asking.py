@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from scm import limits
+from scm import devices, limits
 from scm.datasets import as_dataset, coordinate
 from scm.engine.sampling import stored_type
 from scm.equations.queries import levels
@@ -72,8 +72,15 @@ def sample_given(
     if is_table(given := in_scalars(arms.systems[0], given)):
         raise SCMError("given= takes one value for each variable here. For a table of units, use counterfactual()")
     unit, names = read_unit(arms.systems[0], given), arms.systems[0].schema.scalars(wholes)
-    parts = [_drawn(Abduction(system, unit.constraints, names), unit, None, n, seed, stream) for system in arms.systems]
+    asked = tuple(unit.constraints), tuple(names), devices.current()
+    # A sweep would keep a plan for each of its arms.
+    make = _abduction if arms.dimensions else lambda system, *asked: system.remembered(_abduction, *asked)
+    parts = [_drawn(make(system, *asked), unit, None, n, seed, stream) for system in arms.systems]
     return _typed(arms.systems, wholes, [[part[at] for part in parts] for at in range(len(names))], dtype)
+
+
+def _abduction(system: System, constraints: Sequence[Constraint], names: Sequence[str], _devices: Any) -> Abduction:
+    return Abduction(system, constraints, names)
 
 
 class Twins:

@@ -18,7 +18,8 @@ def reference_data():
 
 @pytest.fixture
 def compilations():
-    """A list that gains an item whenever XLA compiles anything."""
+    """A list that gains an item whenever XLA compiles anything. A card compiles for each size, so this is on the CPU."""
+    import jax
     from jax import monitoring
 
     events = []
@@ -28,5 +29,6 @@ def compilations():
             events.append(duration)
 
     monitoring.register_event_duration_secs_listener(listen)
-    yield events
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield events
     monitoring.unregister_event_duration_listener(listen)

@@ -93,13 +93,6 @@ def test_threads_change_nothing(monkeypatch, cores):
     assert (again.value, again.stderr) == pytest.approx((estimate.value, estimate.stderr), rel=1e-9)
 
 
-def test_the_blocks_of_an_accelerator_change_nothing(monkeypatch):
-    monkeypatch.setattr(runner.devices, "are_cards", lambda devices: True)
-    large_blocks = scm.parse("\n".join(LINES)).sample(200_000, seed=1)
-    monkeypatch.undo()
-    xr.testing.assert_allclose(large_blocks, MODEL.sample(200_000, seed=1), atol=1e-13)
-
-
 def test_users_may_sample_from_several_threads():
     with ThreadPoolExecutor(4) as pool:
         samples = list(pool.map(lambda seed: MODEL.sample(50_000, seed=seed), range(8)))

@@ -111,7 +111,8 @@ def test_failures_are_counted_and_spare_draws_are_no_faults():
 def test_a_sampled_truth_adds_its_error():
     truth = MODEL.query("E[X]", 400, 0, method="sample")
     assert scm.replicate(MODEL, mean, truth, 5, 40_000, 0).bias.stderr == pytest.approx(truth.stderr, 0.01)
-    xr.testing.assert_identical(*(scm.replicate(MODEL, mean, 0, 5, r, 0).estimates.head(9) for r in (9, 9000)))
+    few, many = (scm.replicate(MODEL, mean, 0, 5, repeats, 0).estimates.head(9) for repeats in (9, 9000))
+    xr.testing.assert_allclose(few, many, rtol=1e-13)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The `scm` command. It imports JAX only once a command needs it."""
 
+import atexit
+import gc
 import os
 import platform
 import sys
@@ -32,6 +34,9 @@ def keep_programs() -> None:
 
 def main() -> None:
     keep_programs()
+    # Collecting among the objects that imports make, and again at the exit, takes an eighth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="scm")
     except SCMError as error:

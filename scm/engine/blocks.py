@@ -92,6 +92,4 @@ def _frame(layout: Layout, dtype: np.dtype, fed: int, per_stream: int, device: A
     limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")
     # Narrow lines stay in cache longer.
     storage = np.dtype("float32") if layout.lowered.is_tables else dtype
-    span = span_for(per_stream, block)
-    block = max(span, 2 * _LEAST_BLOCK) if 0 < span < block else block  # One key a block is quicker.
-    return Frame(capacity, block, storage, dtype, device, span)
+    return Frame(capacity, block, storage, dtype, device, span_for(per_stream, block))

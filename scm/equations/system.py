@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import math
 import numbers
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from scm.arguments import plain
 from scm.equations.declarations import (
@@ -27,6 +28,9 @@ from scm.graph import CycleError, topological_order
 from scm.graph.reachability import reach
 
 DIMENSIONS = ("draw",)
+_REMEMBERED = 3
+
+Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,16 @@ class System:
         for name in self.order:
             ranges[name] = equation_range(self.equations[name], ranges)
         return ranges
+
+    def remembered(self, make: Callable[..., Kept], *args: Hashable) -> Kept:
+        """`make(self, *args)`. The last few results are kept with the system."""
+        kept: dict[Hashable, Any] = self.__dict__.get("_kept", {})
+        if (key := (make, *args)) not in kept:
+            kept = self.__dict__["_kept"] = dict([*kept.items()][-_REMEMBERED:]) | {key: make(self, *args)}
+        return kept[key]
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_kept": {}}
 
     @property
     def scope(self) -> Scope:

@@ -26,6 +26,7 @@ from scm.fitting.problem import Problem, as_recorded
 from scm.fitting.tables import ProbabilityTable
 from scm.inference.weights import generator
 from scm.language.printer import Printer
+from scm.tracing.reuse import reused
 
 _MOST_R_HAT = 1.1
 
@@ -82,7 +83,7 @@ def _optimum(system: System, problem: Problem) -> dict[str, Any]:
             values[name] = jax.nn.softmax(jnp.where(rows > 0, 0.0, -600.0).at[is_free[name]].set(values[name]))
         return {name: value if name in tables else value[0] for name, value in values.items()}
 
-    sloped = jax.jit(jax.value_and_grad(lambda point, data: objective(unknowns(point), data)))
+    sloped = reused(jax.value_and_grad(lambda point, data: objective(unknowns(point), data)), first, objective.data)
     names = [name for name in sorted(start) for _ in start[name]]
     random = np.random.default_rng(0)
 

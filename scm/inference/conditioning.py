@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from scm.equations.declarations import Equation
-from scm.equations.evaluation import folded, formula, numbers, total
+from scm.equations.evaluation import filled, folded, formula, numbers, total
 from scm.equations.expressions import Address, Const, Draw, Expr, Law, Param, Var, rewrite
 from scm.equations.operations import IMPOSSIBLE
 from scm.equations.ranges import within
@@ -73,6 +73,12 @@ def conditioned(
     for name, parts in (WEIGHT, log_weights), (VETO, [w for w in log_weights if _may_rule_out(space, w.name)]):
         settled = space.named(total("add", [formula("settled", part) for part in parts]))
         space.new(formula("if", is_possible(settled), total("add", parts), settled), name)
+    for name in space.unsettled if is_sampled else ():
+        # This takes fewer rows, and is shared with other worlds.
+        if all(map(space.is_untouched, system.equations[name].draws)):
+            space.equations[name] = replace(
+                space.equations[name], expr=filled(system.equations[name].expr, space.values)
+            )
     params = {name: system.params[name] for name in unknown_params}
     return Conditioned(System(space.equations, params), [weight.name for weight in log_weights], unsolved, has_density)
 
@@ -98,7 +104,9 @@ def _explicit(
     seen, upstream = observed(constraints), system.ancestors(mentioned(constraints))
     informed = {draw.address for name in upstream for draw in system.equations[name].draws}
     space = Workspace()
-    values = numbers({name: value for name, value in system.params.items() if name not in unknown_params})
+    values = space.values = numbers(
+        {name: value for name, value in system.params.items() if name not in unknown_params}
+    )
 
     def explicit(node: Expr) -> Expr:
         if isinstance(node, Var | Param):
@@ -122,6 +130,8 @@ def _explicit(
             expr = values[name] = _typed(seen[name].low, system.ranges[name] is not None)
         elif isinstance(expr, Const) and _is_sound(expr, equation):
             values[name] = expr
+        elif equation.draws and twin == name:
+            space.unsettled.append(name)
         if not affected.isdisjoint(equation.parents) or any(draw.address in informed for draw in equation.draws):
             affected.add(name)
         space.define(

@@ -10,7 +10,7 @@ import numpy as np
 from scm.equations.evaluation import filled, numbers
 from scm.equations.expressions import Address, Expr
 from scm.equations.system import System
-from scm.inference.conditioning import conditioned, substituted
+from scm.inference.conditioning import Conditioned, conditioned, substituted
 from scm.inference.constraints import Constraint, mentioned, tolerant
 from scm.inference.elimination import Budget, Elimination, NotExact, TooManyRows
 from scm.inference.finite import Finite
@@ -102,7 +102,7 @@ class Exact:
         return Posterior(finite, gaussian, with_values, not gaussian or gaussian.has_density)
 
     def _solved(self) -> Posterior:
-        found = conditioned(self._system, self._constraints, self._names, keeps_finite=True)
+        found = self._system.remembered(_keeping_finite, tuple(self._constraints), tuple(self._names))
         if found.unsolved:
             raise NotExact(f"the evidence on {found.unsolved[0]} cannot be solved for its noise")
         return Posterior(
@@ -111,6 +111,10 @@ class Exact:
             lambda: found.system,
             found.has_density,
         )
+
+
+def _keeping_finite(system: System, constraints: Sequence[Constraint], names: Sequence[str]) -> Conditioned:
+    return conditioned(system, constraints, names, keeps_finite=True)
 
 
 def is_small_and_finite(system: System, names: Sequence[str]) -> bool:

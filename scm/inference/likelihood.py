@@ -18,7 +18,9 @@ def log_likelihood(system: System, constraints: Sequence[Constraint], columns: S
     logs = np.zeros(len(columns[0]) if columns else 1)
     _require_density(system, set(mentioned(constraints)))
     are_values = all(isinstance(constraint.expr, Var) for constraint in constraints)
-    for part, own in independent_parts(system, constraints) if are_values else [(system, list(constraints))]:
+    for part, own in (
+        system.remembered(independent_parts, tuple(constraints)) if are_values else [(system, [*constraints])]
+    ):
 
         def compute(chunk: list[np.ndarray], _: slice, part: System = part, own: list[Constraint] = own) -> np.ndarray:
             return Exact(part, own, [], chunk, PATIENT).first(_log_density, solved_first=True)

@@ -17,6 +17,7 @@ from scm.inference.conditioning import WEIGHT, Conditioned
 
 FLOAT = np.dtype("float64")
 _WIDE, _USUAL_REACH, _NEAR = 4.0, 4.0, 9.0
+_CACHED_VALUES = 2**14
 
 
 class Impossible(SCMError):
@@ -50,8 +51,12 @@ class Weigher:
 
     def log_excess(self, z: np.ndarray) -> np.ndarray:
         """The log of the proposal's density over the prior's."""
-        wide = z * z * (0.5 - 0.5 / _WIDE**2) + math.log(self._share / _WIDE)
-        return (np.maximum(wide - 40, 0) + np.log(np.exp(np.minimum(wide, 40)) + (1 - self._share))).sum(0)
+        logs, step = np.zeros(z.shape[1]), max(1, _CACHED_VALUES // max(self.size, 1))
+        for at in range(0, len(logs), step):
+            wide = np.square(z[:, at : at + step]) * (0.5 - 0.5 / _WIDE**2) + math.log(self._share / _WIDE)
+            capped = np.minimum(wide, 40)
+            logs[at : at + step] = (wide - capped + np.log(np.exp(capped) + (1 - self._share))).sum(0)
+        return logs
 
     def __call__(self, z: np.ndarray, columns: Sequence[Line] = (), is_typical: bool = False) -> np.ndarray:
         """Log weights. A fault is raised where the noise is usual, or is typical of the posterior and often faulty."""

@@ -35,6 +35,8 @@ class Workspace:
         self.equations: dict[str, Equation] = {}
         self.ranges: dict[str, Range] = {}
         self.free: dict[str, Draw] = {}  # the draws that evidence has not yet been solved for
+        self.values: dict[str, Expr] = {}  # of the params, and of the variables that are settled
+        self.unsettled: list[str] = []  # the other variables that have draws
         self.subject = Equation(FALSE, about="")  # gives each new variable its place, and what it is about
         self._draws: dict[Address, dict[Draw, str]] = defaultdict(dict)
         self._bits: dict[Address, int] = {}
@@ -62,6 +64,9 @@ class Workspace:
 
     def is_shared(self, draw: Draw) -> bool:
         return len(self._draws[draw.address]) > 1
+
+    def is_untouched(self, draw: Draw) -> bool:
+        return all(name in self.free for name in self._draws.get(draw.address, {}).values())
 
     def auxiliary(self, family: str, *args: Expr) -> Expr:
         """A draw of the method's own, which no equation of the model has."""

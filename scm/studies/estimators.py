@@ -3,15 +3,13 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax.extend.core import jaxpr_as_fun
 
 from scm.arguments import stream_keys
 from scm.datasets import with_labels
@@ -24,7 +22,7 @@ from scm.errors import SCMError, listing, unknown
 from scm.interventions import Arms
 from scm.samples import Source
 from scm.threads import in_threads
-from scm.tracing.kernels import structure
+from scm.tracing.reuse import reused
 
 FIELDS = ("estimate", "stderr", "low", "high")
 _BATCH_VALUES, _CARD_BATCH_VALUES, _PROBES = 190_000, 2**27, 3
@@ -56,21 +54,6 @@ def _fields(result: Any, xp: Any) -> Any:
         if value is None or isinstance(value, str | tuple | list) or np.size(value) != 1:
             raise Misuse(f"the estimator's {name} must be one number, but is {value!r:.80}. For several, return a dict")
     return xp.stack([xp.asarray(given.get(name, math.nan), float).reshape(()) for name in FIELDS])
-
-
-@dataclass(frozen=True)
-class _Program:
-    """Equal to another only if it computes the same from the same constants."""
-
-    key: Hashable
-    traced: Any = field(compare=False)
-
-
-@functools.lru_cache(32)
-def _compiled(program: _Program, is_cpu: bool) -> Callable[..., Any]:
-    # The wide vectors of the engine's options are not safe for every function that a user may call.
-    options = {"xla_disable_hlo_passes": CPU_OPTIONS["xla_disable_hlo_passes"]} if is_cpu else {}
-    return jax.jit(jaxpr_as_fun(program.traced), compiler_options=options)
 
 
 class Cell:
@@ -128,8 +111,9 @@ class Cell:
             return _fields(estimator(_Arrays({name: values[name] for name in self._source.names})), jnp)
 
         blank = jax.ShapeDtypeStruct((len(self._outputs.scalars), self.batch, self._plan.period), float)
-        traced = jax.make_jaxpr(jax.vmap(one, 1))(blank)
-        return _compiled(_Program(structure(traced), traced), self._device.platform == "cpu")
+        # The wide vectors of the engine's options are not safe for every function that a user may call.
+        passes = {name: CPU_OPTIONS[name] for name in ["xla_disable_hlo_passes"] if self._device.platform == "cpu"}
+        return reused(jax.vmap(one, 1), blank, **passes)
 
     def _batched(self, program: Callable[..., Any], batch: Any) -> np.ndarray:
         with jax.enable_x64(True), jax.default_device(self._device):

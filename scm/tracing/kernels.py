@@ -177,10 +177,15 @@ def structure(value: Any) -> Hashable:
             )
 
         head = atoms([*jaxpr.constvars, *jaxpr.invars]), tuple(map(as_bytes, getattr(value, "consts", ())))
-        body = [(e.primitive, atoms(e.invars), atoms(e.outvars), structure(list(e.params.items()))) for e in jaxpr.eqns]
+        body = [(e.primitive, atoms(e.invars), atoms(e.outvars), structure(_params(e))) for e in jaxpr.eqns]
         return head, tuple(body), atoms(jaxpr.outvars)
     if isinstance(value, tuple | list):
         return tuple(map(structure, value))
     if isinstance(value, linear_util.WrappedFun):  # A custom derivative is wrapped anew at each call.
         return value.debug_info.func_src_info
     return value if isinstance(value, Hashable) else id(value)
+
+
+def _params(step: Any) -> list[tuple[str, Any]]:
+    """Less a custom derivative's bookkeeping, which is a new function at each call."""
+    return [(name, value) for name, value in step.params.items() if name != "out_trees"]
