@@ -1,6 +1,7 @@
 """The peers of features.py. Where no library is quicker, that is NumPy code written for the one model."""
 
 import functools
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -188,7 +189,8 @@ def replications(w):
 def search(method, table):
     import andrey
 
-    return getattr(andrey, method)(np.array(table, float).T, alpha=0.01)
+    with warnings.catch_warnings(action="ignore"):  # It suspects X of being a category.
+        return getattr(andrey, method)(np.array(table, float).T, alpha=0.01)
 
 
 PEERS = {

@@ -8,7 +8,7 @@ import xarray as xr
 
 import scm
 from scm import devices
-from scm.engine import cards
+from scm.engine import cards, special
 
 TEXT = """param b = 2
 latent Z ~ Normal(0, 1); C ~ Categorical({"u": 0.2, "v": 0.8}); X ~ Bernoulli(logits=Z)
@@ -80,6 +80,15 @@ def test_the_sampler_and_its_gradient_agree(both):
     for first, second in zip(found, wanted):
         np.testing.assert_allclose(first, second, rtol=1e-12)
     assert not wanted[-1]
+
+
+def test_whole_quotients_are_whole_in_float32(both):
+    text = "K ~ DiscreteUniform(1, 999); J ~ DiscreteUniform(1, 999); P = K * J; Q = P / J; R = sqrt(K * K)"
+    found, _ = both(lambda model: model.sample(2000, 0, dtype="float32"), text)
+    np.testing.assert_array_equal([found.Q, found.R], [found.K, found.K])
+    a, b = np.float32([123, 1, 1]), np.float32([41, 3, 0])
+    off = np.float32([np.nextafter(np.float32(3), 0), 1 / 3, np.inf])
+    np.testing.assert_array_equal(special.snapped(off, a, b), [3, *off[1:]])
 
 
 def test_only_much_work_that_stays_there_goes_to_a_card_unasked(monkeypatch):

@@ -108,6 +108,7 @@ OUTLIERS = [
     slow("Y = X + Cauchy(0, 1) if Bernoulli(0.5) else X + Cauchy(0, 2)", "Y=3e4", 2 / 5),
     slow("Y = X + 1000 * Bernoulli(0.5) + Normal(0, 20) + Cauchy(0, 1)", "Y=3e6", 1 / 2),
     slow("Y = X + Cauchy(0, 1); W = X + Cauchy(0, 1); V = X + Cauchy(0, 1)", "V=0, W=3e4, Y=3e4", 1 / 2),
+    slow("Y = X + Cauchy(0, 2 + tanh(X))", "Y=3e4", 1 / 3),
     slow("Y = X + Pareto(1, 1)", "Y=3e6", 1 / (1 + np.pi)),
 ]
 
@@ -115,6 +116,16 @@ OUTLIERS = [
 @pytest.mark.parametrize(("equations", "evidence", "truth"), OUTLIERS)
 def test_every_heavy_tail_has_its_share_of_an_outlier(equations, evidence, truth):
     assert_near(scm.parse(f"X ~ Cauchy(0, 1); {equations}").query(f"P(X > 1e4 | {evidence})", 10**5, 0), truth)
+
+
+@pytest.mark.parametrize(
+    ("noise", "y"),
+    [("Weibull(1, 0.3)", 1), slow("LogNormal(0, 5)", 1), slow("Gamma(0.1, 1)", 1), slow("Gamma(0.1, 1)", 1e-13), slow("Beta(0.3, 0.3)", 1.2)],
+)  # fmt: skip
+def test_like_noises_with_poles_share_a_sum_evenly(noise, y):
+    model, n = scm.parse(f"X ~ {noise}; Y = X + {noise}"), 4000
+    assert_near(model.query(f"P(X > {y / 2} | Y={y})", 200_000, 0), 0.5)
+    assert abs((y / 2 < model.sample(n, 0, given={"Y": y}).X).mean() - 0.5) < 4.5 * 0.5 / n**0.5
 
 
 def test_outliers_in_a_table_are_shared_between_like_noises():

@@ -69,7 +69,8 @@ def call(key, args, depends_on_parent):
 
 def quantiles(monkeypatch, calls, x64=True):
     """Each call's values at NOISE, through the whole engine."""
-    monkeypatch.setattr(noise, "uniforms", lambda *args: jnp.asarray(NOISE, args[-1]))
+    for source in "uniforms", "uniforms_at":
+        monkeypatch.setattr(noise, source, lambda *args: jnp.asarray(NOISE, args[-1]))
     model = scm.parse("latent ZERO = 0.0\n" + "\n".join(f"X{i} ~ {text}" for i, text in enumerate(calls)))
     with jax.enable_x64(x64):
         values, ok = model.sampler(len(NOISE))(jax.random.key(0))

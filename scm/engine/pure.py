@@ -20,7 +20,7 @@ from scm.equations.operations import OPERATIONS
 from scm.equations.system import System
 from scm.errors import SCMError, unknown
 
-_MOST_WRITTEN_OUT = 512  # rows; on a card, each adds to the compile time
+_MOST_WRITTEN_OUT = 256  # rows; for a card, each takes about a fifth of a second to compile
 
 PureSampler = Callable[..., tuple[dict[str, jax.Array], jax.Array]]
 

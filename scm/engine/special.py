@@ -145,6 +145,13 @@ def _whole(divisor: jax.Array, like: jax.Array) -> jax.Array:
     return divisor if divisor.shape else lax.optimization_barrier(jnp.broadcast_to(divisor, like.shape))
 
 
+def snapped(quotient: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
+    """Made whole where it should be. A card divides float32 only to within two roundings, which floor would show."""
+    near = lax.stop_gradient(quotient)
+    is_whole = (jnp.round(near) * b == a) & jnp.isfinite(near)
+    return quotient + jnp.where(is_whole, jnp.round(near) - near, 0)
+
+
 class _Namespace:
     """jax.numpy with the functions above in place of its own."""
 
@@ -156,7 +163,10 @@ class _Namespace:
         return lax.optimization_barrier(log_normal_tail(x))
 
     def divide(self, a: jax.Array, b: jax.Array) -> jax.Array:
-        return a / _whole(b, a)
+        quotient = a / _whole(b, a)
+        if quotient.dtype != np.float32:
+            return quotient
+        return lax.platform_dependent(quotient, a, b, cpu=lambda quotient, *_: quotient, default=snapped)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(jnp, name)

@@ -12,8 +12,9 @@ from scm.equations.operations import IMPOSSIBLE
 from scm.equations.ranges import within
 from scm.equations.standard import standardized
 from scm.equations.system import System
-from scm.inference import rivals
 from scm.inference.constraints import FALSE, Constraint, mentioned, observed
+from scm.inference.proposals import propose
+from scm.inference.rivals import Contest
 from scm.inference.solving import inverse, requiring, solve
 from scm.inference.workspace import Workspace
 
@@ -55,7 +56,7 @@ def conditioned(
 ) -> Conditioned:
     """The result holds `names`, and the variables of the constraints. If it `is_sampled`, outliers get rivals."""
     space, pending = _explicit(system, constraints, names, unknown_params)
-    contests: list[rivals.Contest] | None = [] if is_sampled else None
+    contests: list[Contest] | None = [] if is_sampled else None
     # The value of a continuous variable needs a draw of its own, so it chooses first.
     pending.sort(key=lambda item: item[0].high is not None or not space.noise(item[0].expr).smooth)
     log_weights, unsolved, has_density = [], [], True
@@ -69,7 +70,7 @@ def conditioned(
         log_weights += [space.new(weight) for weight in weights if weight != FALSE]
         unsolved += [str(space.subject.about)] * is_unsolved
     space.subject = Equation(FALSE, about="the weight of the evidence")
-    log_weights += map(space.new, rivals.propose(space, contests or [], functools.partial(inverse, space)))
+    log_weights += map(space.new, propose(space, contests or [], functools.partial(inverse, space)))
     for name, parts in (WEIGHT, log_weights), (VETO, [w for w in log_weights if _may_rule_out(space, w.name)]):
         settled = space.named(total("add", [formula("settled", part) for part in parts]))
         space.new(formula("if", is_possible(settled), total("add", parts), settled), name)
