@@ -16,7 +16,7 @@ from scm.engine.layout import Layout
 from scm.engine.lowering import Feed
 from scm.engine.program import Branches, Frame
 
-_BLOCK, _LEAST_BLOCK, _LEAST_LINES = 2048, 128, 256
+_BLOCK, _LEAST_BLOCK, _LEAST_LINES = 1024, 128, 256
 _STATE_VALUES = 2**22
 _THREAD_WORK = 2**18  # rows times draws that make a thread worth starting
 _BATCH_WORK = 2**19  # rows times draws in one call: enough to hide the call's own cost
@@ -88,8 +88,10 @@ class Blocks:
 
 def _frame(layout: Layout, dtype: np.dtype, fed: int, per_stream: int, device: Any) -> Frame:
     capacity = max(_LEAST_LINES, 1 << (max(layout.width, fed) + 8).bit_length())
-    block = max(_LEAST_BLOCK, min(_BLOCK, _STATE_VALUES // capacity))
-    limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")
     # Narrow lines stay in cache longer.
     storage = np.dtype("float32") if layout.lowered.is_tables else dtype
+    # A longer block halves what each row costs to start, but a sample of 1,000 would pay for all of it.
+    is_long = capacity == _LEAST_LINES and (storage.itemsize == 4 or per_stream > 0)
+    block = max(_LEAST_BLOCK, min(_BLOCK << is_long, _STATE_VALUES // capacity))
+    limits.require_memory(capacity * block * dtype.itemsize, "the working memory of this model")
     return Frame(capacity, block, storage, dtype, device, span_for(per_stream, block))
