@@ -1,6 +1,6 @@
 """Rows of the table, and how values are put together from them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
@@ -76,6 +76,7 @@ class Table:
         self.rows: list[Row] = []
         self.fed, self._shared = fed, shared
         self.bounds = {ZERO: 0.0}  # on the size of what some slots hold
+        self._partials: dict[Hashable, int] = {}
         self._noises: dict[tuple[Words, Noise], int] = {}
 
     def node(self, head: Shape, values: Sequence[Value]) -> Row:
@@ -109,6 +110,7 @@ class Table:
         total = Sum()
         total.add(value)
         plain = [(weight, term.slots[0]) for weight, term in reversed(total.terms) if term.shape is SLOT]
+        others = [(weight, term) for weight, term in total.terms if term.shape is not SLOT]
         constant, normals, slot = total.constant, total.normals, ZERO
         while plain or normals or constant is not None:
             carried = [(1.0, slot)] if slot != ZERO else []
@@ -117,12 +119,22 @@ class Table:
             noise = Noise.NORMAL if normals else Noise.NONE
             scale, address = normals.pop() if normals else (0.0, (0, 0))
             numbers = [0.0 if constant is None else constant, *weights, scale]
-            constant, slot = None, self.append(Row(shapes.AFFINE, slots, numbers, noise=noise, address=address))
-        for weight, term in total.terms:
-            if term.shape is not SLOT:
-                shape, slots, numbers = shapes.accumulating(term.shape), [slot, *term.slots], [weight, *term.numbers]
-                slot = self.append(Row(shape, slots, numbers, term.size, term.array, term.noise, term.address))
+            row = Row(shapes.AFFINE, slots, numbers, noise=noise, address=address)
+            constant, slot = None, (self._partial if others else self.append)(row)
+        for left, (weight, term) in zip(reversed(range(len(others))), others):
+            shape, slots, numbers = shapes.accumulating(term.shape), [slot, *term.slots], [weight, *term.numbers]
+            row = Row(shape, slots, numbers, term.size, term.array, term.noise, term.address)
+            slot = (self._partial if left else self.append)(row)
         return slot
+
+    def _partial(self, row: Row) -> int:
+        """The start of a sum. Worlds that share noise often share that too."""
+        if not self._shared or row.array is not None:
+            return self.append(row)
+        key = row.shape, *row.slots, *map(float, row.numbers), row.noise, row.address
+        if key not in self._partials:
+            self._partials[key] = self.append(row)
+        return self._partials[key]
 
     def append(self, row: Row) -> int:
         if row.noise and row.address in self.fed:
