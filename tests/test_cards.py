@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
+from helpers import slow
 
 import scm
 from scm import devices
@@ -52,7 +53,7 @@ def test_series_agree(both):
     xr.testing.assert_allclose(*both(lambda model: model.sample(200, 0, steps=650), text), atol=1e-12)
 
 
-@pytest.mark.parametrize("text", ["Var[Y | Z > 1] / E[X]", "P(X=1 | Z > 2.5) - E[Y]"])
+@pytest.mark.parametrize("text", ["Var[Y | Z > 1] / E[X]", slow("P(X=1 | Z > 2.5) - E[Y]")])
 def test_sums_on_a_card_give_the_same_estimates(both, text):
     found, wanted = both(lambda model: model.with_params(b=scm.sweep([1, 2])).query(text, 20_001, 0, method="sample"))
     np.testing.assert_allclose([found.value, found.stderr], [wanted.value, wanted.stderr], rtol=1e-7)

@@ -101,7 +101,7 @@ def test_closed_forms(model, text, truth):
 # Far out, each noise explains an outlier in proportion to its own tail: for Cauchy noise, to its scale.
 OUTLIERS = [
     ("Y = X + Cauchy(0, 3)", "Y=3e4", 1 / 4),
-    ("Y = X + Cauchy(0, 1) + Cauchy(0, 1)", "Y=3e4", 1 / 3),
+    slow("Y = X + Cauchy(0, 1) + Cauchy(0, 1)", "Y=3e4", 1 / 3),
     slow("Y = X + Cauchy(0, 1)", "3e4 < Y < 30001", 1 / 2),
     slow("Y = floor(X + Cauchy(0, 1))", "Y=3e4", 1 / 2),
     ("Y = abs(X) + Cauchy(0, 1)", "Y=3e4", 1 / 3),

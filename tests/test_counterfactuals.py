@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import assert_near
+from helpers import assert_near, slow
 from scipy import stats
 
 import scm
@@ -29,7 +29,7 @@ MEDIATORS = "X ~ Bernoulli(0.5); M1 = X; M2 = 2 * X; Y = X + M1 + M2"
         ("Z ~ Normal(1, 1); X ~ Bernoulli(0.5); M = Z + X; Y = M + 10 * Z", "E[Y{Z=0, M=M{X=0}}]", 1),
         (str(scm.example("firing_squad")), "P(death{A=0} = 1 | death=1)", 0.9375),
         (str(scm.example("kidney_stones")), 'P(treatment{size="large"} = "open" | treatment="open", size="small")', 1),
-        (
+        slow(
             "X ~ Exponential(1); Y = sin(X) * Gamma(X, 1)",
             "E[Y{X=2} | X=1, Y=0.5]",
             np.sin(2) * stats.gamma(2).ppf(stats.expon.cdf(0.5 / np.sin(1))),
