@@ -79,7 +79,7 @@ class Cell:
         return stream_keys(self._seed, range(replications.start + 1, replications.stop + 1))
 
     def _whole_batch(self, replications: range) -> Any:
-        """Their lines, left where they are drawn, and filled up with the last, so that one program serves all."""
+        """Their lines, left where they are drawn, and already filled up to a batch."""
         return kept_in_streams(self._plan, self._keys(replications).take(range(self.batch), 0, mode="clip"), self._n)
 
     def columns(self, lines: np.ndarray) -> dict[str, np.ndarray]:
@@ -115,9 +115,11 @@ class Cell:
         passes = {name: CPU_OPTIONS[name] for name in ["xla_disable_hlo_passes"] if self._device.platform == "cpu"}
         return reused(jax.vmap(one, 1), blank, **passes)
 
-    def _batched(self, program: Callable[..., Any], batch: Any) -> np.ndarray:
+    def _batched(self, program: Callable[..., Any], lines: Any) -> np.ndarray:
+        """A short batch is filled up with its last replication, so that one program serves all."""
+        full = lines if lines.shape[1] == self.batch else lines.take(range(self.batch), 1, mode="clip")
         with jax.enable_x64(True), jax.default_device(self._device):
-            return np.asarray(program(batch)[0])
+            return np.asarray(program(full)[0])
 
     def way(self, estimator: Estimator, batched: bool | None) -> str:
         """As "batch", "frame" or "arrays". A function of a DataFrame is batched only if that changes nothing."""
@@ -145,7 +147,7 @@ class Cell:
             return under_jax
         if schema.indicators or any(self._system.equation(name, True).states for name in self._source.names):
             return "frame"  # pandas skips NaN and shows labels, and JAX does neither.
-        batches = [self._whole_batch(range(_PROBES)[at : at + self.batch]) for at in range(0, _PROBES, self.batch)]
+        batches = [lines[:, at : at + self.batch] for at in range(0, _PROBES, self.batch)]
         found = np.concatenate([self._batched(program, batch) for batch in batches])[:_PROBES]
         return "batch" if np.allclose(found, plain, rtol=1e-10, atol=0, equal_nan=True) else "frame"
 
@@ -173,10 +175,10 @@ class Cell:
 
         def work(first: int) -> None:
             part = replications[first : first + size]
-            batch, lines = self._whole_batch(part) if programs else None, None if is_batched else self.lines(part)
+            lines = self._whole_batch(part) if is_batched else self.lines(part)
             for at, (estimator, way) in enumerate(estimators):
-                if lines is None or at in programs:
-                    found[at, first : first + size] = self._batched(programs[at], batch)[: len(part)]
+                if at in programs:
+                    found[at, first : first + size] = self._batched(programs[at], lines)[: len(part)]
                     continue
                 found[at, first : first + size], failed = self.one_by_one(estimator, getattr(self, way), lines)
                 if failed:
@@ -188,9 +190,6 @@ class Cell:
             advance(len(part))
 
         # A user's Python code need not be safe for threads.
-        in_threads(
-            work,
-            range(0, len(replications), size),
-            len(replications) if is_batched and not self._plan.is_on_cards else 1,
-        )
+        threads = len(replications) if is_batched and not self._plan.is_on_cards else 1
+        in_threads(work, range(0, len(replications), size), threads)
         return found, errors
