@@ -37,7 +37,7 @@ def usual_promotion() -> Iterator[None]:
 def current(resident_work: float = 0) -> tuple[Any, ...]:
     """Those that the user named. Failing that, a card only for much work, in rows times draws, whose values stay on it.
 
-    A CPU answers sooner, and draws faster than a card can send.
+    Small work would wait on launches, and a sample on its way to the host. The threshold is an estimate.
     """
     import jax
 

@@ -22,7 +22,7 @@ from scm.engine.rows import ZERO, Noise, Row
 from scm.engine.shapes import Evaluation, Shape
 from scm.threads import in_threads
 
-# Draws a card in one launch. Each size is compiled anew, and the largest takes longer to run than to launch.
+# Draws a card in one launch. Each size is compiled anew, and the largest is meant to outlast its own launch.
 _SIZES = 2**16, 2**20, 2**22
 _MEMORY_SHARE, _USUAL_MEMORY = 8, 2**32  # The live lines take at most one part in so many of a card's memory.
 _AXIS = "draws"
@@ -108,11 +108,9 @@ class Cards:
         zeros = jnp.zeros(block, self._dtype, device=split)
         for at in range(job.start - job.start % block, job.stop, block):
             begin, end = max(job.start, at), min(job.stop, at + block)
-            spans, fed = (
-                np.full((block // span, 5), job.later, np.uint32),
-                np.zeros((len(job.feed), block), self._dtype),
-            )
+            spans = np.full((block // span, 5), job.later, np.uint32)
             fill_spans(spans, job.key, at, span)
+            fed = np.zeros((len(job.feed), block), self._dtype)
             for room, line in zip(fed, job.feed):
                 line.fill(room, at, end)
             spans, *lines = jax.device_put([spans, *fed], split)

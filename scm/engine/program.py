@@ -191,10 +191,8 @@ def _compile(branches: Branches, frame: Frame, sizes: tuple[int, ...]) -> Progra
         *[blank((frame.capacity, frame.block), frame.dtype)] * branches.is_fed,
     ]
     with jax.enable_x64(True), jax.disable_jit(False), usual_promotion():
-        lowered, options = (
-            jax.jit(functools.partial(_run, branches), donate_argnums=0).lower(*arguments),
-            {**CPU_OPTIONS},
-        )
+        lowered = jax.jit(functools.partial(_run, branches), donate_argnums=0).lower(*arguments)
+        options = dict(CPU_OPTIONS)
         if "atan" in lowered.as_text():
             del options["xla_cpu_prefer_vector_width"]  # At that width, JAX 0.10 computes wrong arc tangents.
         return Program(branches, frame, sizes, lowered.compile(options))

@@ -30,7 +30,7 @@ from scm.graph.reachability import reach
 DIMENSIONS = ("draw",)
 _REMEMBERED = 3
 
-Kept = TypeVar("Kept")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class System:
             ranges[name] = equation_range(self.equations[name], ranges)
         return ranges
 
-    def remembered(self, make: Callable[..., Kept], *args: Hashable) -> Kept:
+    def remembered(self, make: Callable[..., Result], *args: Hashable) -> Result:
         """`make(self, *args)`. The last few results are kept with the system."""
         kept: dict[Hashable, Any] = self.__dict__.get("_kept", {})
         if (key := (make, *args)) not in kept:

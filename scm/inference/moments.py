@@ -75,7 +75,7 @@ class Moments:
         kinds, other = tuple(source.kind for source in self._sources), Moments(self._queries)
         device = batch.lines[0].sharding if len(batch.lines[0].devices()) == 1 else None
         window, *levels = jax.device_put([np.array([batch.window.start, batch.window.stop]), *tops], device)
-        weights, found = {at: (batch.lines[line], top) for at, (line, top) in enumerate(zip(logs, levels))}, []
+        weights, found = [(batch.lines[line], top) for line, top in zip(logs, levels)], []
         for sources in self._queries:
             conditions = [None if s.condition is None else weights[s.condition] for s in sources]
             found.append(_summed(kinds, [batch.lines[s.target] for s in sources], conditions, window))

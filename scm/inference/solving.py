@@ -55,7 +55,7 @@ def requiring(event: Expr) -> Expr:
 
 
 def solve(
-    space: Workspace, constraint: Constraint, keeps_finite: bool, contests: list[rivals.Contest] | None = None
+    space: Workspace, constraint: Constraint, keeps_finite: bool, contests: list[rivals.Contest] | None
 ) -> tuple[list[Expr], bool]:
     """Pins draws in `space`. Returns the log weights, and whether the value of a continuous variable went unsolved.
 
